@@ -1,0 +1,1 @@
+"""A self-hosted server that scores the traces of LLM applications."""

@@ -1,0 +1,1 @@
+"""The HTTP interface: LangSmith and OTLP wire shapes."""

@@ -1,0 +1,122 @@
+"""JSON as the SDKs really send it, and the form in which it is stored.
+
+The SDKs can send NUL, half of a surrogate pair, NaN and integers of any size. PostgreSQL refuses the first two in
+text and in its JSON functions, so stored text spells them as a Unicode noncharacter and four hex digits. Every other
+character is stored literally, which lets SQL search it. JSON has no NaN or Infinity; they become strings.
+"""
+
+import json
+import re
+from datetime import datetime
+from itertools import accumulate
+from typing import Any, NewType
+
+import msgspec
+
+from scorewright.errors import Invalid
+
+MAX_DEPTH = 200
+
+Stored = NewType("Stored", str)
+"""Valid JSON that both databases can store, search and take apart."""
+
+_MARK = "\ufdd0"
+_UNSTORABLE = re.compile(f"[\0\ud800-\udfff{_MARK}]")
+_MARKED = re.compile(f"{_MARK}([0-9a-f]{{4}})")
+_NUL_ESCAPE = re.compile(r"(\\\\)|\\u0000")
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
+_DEPTH_CHANGE = [(byte in b"[{") - (byte in b"]}") for byte in range(256)]
+
+_validate = msgspec.json.Decoder(msgspec.Raw).decode
+_decode = msgspec.json.Decoder().decode
+_encode = msgspec.json.Encoder().encode
+
+
+def loads(data: bytes | str) -> Any:
+    try:
+        try:
+            return _decode(data)
+        except msgspec.DecodeError:
+            # Only the slower standard parser takes lone surrogates and NaN.
+            return json.loads(data, parse_constant=str)
+    except ValueError as error:
+        raise Invalid(f"Not valid JSON: {error}.") from None
+    except RecursionError:
+        raise _too_deep() from None
+
+
+def dumps(value: object) -> bytes:
+    try:
+        return _encode(value)
+    except UnicodeEncodeError:
+        return json.dumps(value, default=_plain, separators=(",", ":")).encode()
+
+
+def check_depth(data: bytes, limit: int = MAX_DEPTH) -> None:
+    if data.count(b"{") + data.count(b"[") <= limit:
+        return
+    structure = data.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_STRUCTURE)
+    outside_strings = b"".join(structure.split(b'"')[::2])
+    if any(map(limit.__lt__, accumulate(map(_DEPTH_CHANGE.__getitem__, outside_strings)))):
+        raise _too_deep()
+
+
+def store_bytes(data: bytes) -> Stored:
+    """Check JSON from outside and give its stored form, which is nearly always the same text."""
+    check_depth(data)
+    try:
+        text = str(_validate(data), "utf-8")
+        if "\\u" not in text and "\\/" not in text and _MARK not in text:
+            return Stored(text)
+    except ValueError:
+        pass
+    return store(loads(data))
+
+
+def store(value: object) -> Stored:
+    try:
+        data = _encode(value)
+        text = data.decode()
+        if _MARK in text:
+            text = escape(text)
+    except UnicodeEncodeError:
+        text = escape(json.dumps(value, default=_plain, ensure_ascii=False, separators=(",", ":")))
+        data = text.encode()
+    except RecursionError:
+        raise _too_deep() from None
+    check_depth(data)
+    if "\\u0000" in text:
+        text = _NUL_ESCAPE.sub(lambda match: match[1] or f"{_MARK}0000", text)
+    return Stored(text)
+
+
+def raw(stored: str) -> msgspec.Raw:
+    """Stored JSON as it was sent, for `dumps` to copy without parsing it."""
+    return msgspec.Raw(stored.replace(_MARK, "\\u"))
+
+
+def restore(stored: str) -> Any:
+    return loads(stored.replace(_MARK, "\\u"))
+
+
+def escape(text: str) -> str:
+    """Plain text in a form that both databases can store."""
+    if text.isascii() and "\0" not in text:
+        return text
+    return _UNSTORABLE.sub(lambda match: f"{_MARK}{ord(match[0]):04x}", text)
+
+
+def unescape(text: str) -> str:
+    return _MARKED.sub(lambda match: chr(int(match[1], 16)), text) if _MARK in text else text
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, msgspec.Raw):
+        return loads(bytes(value))
+    if isinstance(value, datetime):
+        return msgspec.to_builtins(value)
+    raise TypeError(f"{type(value).__name__} is not JSON")
+
+
+def _too_deep() -> Invalid:
+    return Invalid(f"The JSON is nested more than {MAX_DEPTH} levels deep.")

@@ -1,0 +1,1 @@
+"""Scorers turn a subject into an outcome. They never see the database."""

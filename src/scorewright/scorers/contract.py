@@ -1,0 +1,54 @@
+"""What every scorer takes and returns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+MAX_KEY_LENGTH = 256
+
+
+@dataclass(frozen=True, slots=True)
+class Subject:
+    """What is scored. It stays encoded, because the sandbox only needs the bytes passed on."""
+
+    document: bytes
+    """A JSON object on one line, with `run` (the run document) and `example` (null outside an experiment)."""
+
+
+@dataclass(frozen=True, slots=True)
+class Score:
+    key: str
+    score: float | None = None
+    """Always finite. True and false are 1 and 0."""
+    value: Any = None
+    """A category, or other JSON."""
+    comment: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Scored:
+    scores: tuple[Score, ...]
+    """At least one, and no key twice."""
+    log: Mapping[str, Any] = field(default_factory=dict)
+    """JSON kept with the job, such as printed `output` or a `traceback`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Unscored:
+    reason: str
+    log: Mapping[str, Any] = field(default_factory=dict)
+
+
+class NotApplicable(Unscored):
+    """The evaluator ran and found nothing here to score."""
+
+
+class Skipped(Unscored):
+    """The subject lacks something that the evaluator needs, so it did not run."""
+
+
+class Failed(Unscored):
+    """The evaluator ran and gave no usable answer."""
+
+
+Outcome = Scored | NotApplicable | Skipped | Failed

@@ -1,0 +1,1 @@
+"""Projects, runs, threads and feedback, and the run document that evaluators read."""
