@@ -1,0 +1,80 @@
+"""Warm workers: a bounded number, each lent to one caller at a time and kept for one evaluator."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Hashable
+from contextlib import asynccontextmanager
+
+from scorewright.errors import Unavailable
+from scorewright.scorers.code.conversation import Worker
+
+IDLE_SECONDS = 60.0
+
+
+class Pool:
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._turns = asyncio.Semaphore(size)
+        self._closed = False
+        self._busy: set[Worker] = set()
+        self._idle: dict[Worker, tuple[Hashable, asyncio.TimerHandle]] = {}
+        """Least recently used first."""
+        self._ending: set[asyncio.Task[None]] = set()
+
+    @asynccontextmanager
+    async def lease(self, key: Hashable | None, spawn: Callable[[], Worker]) -> AsyncIterator[Worker]:
+        """A warm worker of this key, or a new one. With no key, the worker is new and is used once."""
+        async with self._turns:
+            worker = self._warm(key) or await self._new(spawn)
+            self._busy.add(worker)
+            try:
+                yield worker
+            except OSError as error:
+                raise Unavailable(f"A sandbox worker could not be reached: {error}.") from error
+            finally:
+                self._busy.remove(worker)
+                if worker.ready and key is not None and not self._closed:
+                    worker.pause()
+                    self._idle[worker] = key, asyncio.get_running_loop().call_later(IDLE_SECONDS, self._end, worker)
+                else:
+                    self._end(worker)
+
+    async def close(self) -> None:
+        self._closed = True
+        for worker in list(self._idle):
+            self._end(worker)
+        for worker in self._busy:
+            worker.abandon()
+        # Callers hand their workers back as soon as they find them dead.
+        while self._busy or self._ending:  # noqa: ASYNC110
+            await asyncio.sleep(0.002)
+
+    def _warm(self, key: Hashable) -> Worker | None:
+        # The most recently used, so that spare workers reach their idle time.
+        for worker, (its_key, timer) in reversed(self._idle.items()):
+            if its_key == key:
+                timer.cancel()
+                del self._idle[worker]
+                worker.resume()
+                return worker
+        return None
+
+    async def _new(self, spawn: Callable[[], Worker]) -> Worker:
+        # The caller holds a turn, so a full pool has a worker that is idle or ending.
+        while len(self._busy) + len(self._idle) + len(self._ending) >= self._size:
+            if not self._ending:
+                self._end(next(iter(self._idle)))
+            await asyncio.wait(self._ending, return_when=asyncio.FIRST_COMPLETED)
+        if self._closed:
+            raise Unavailable("The sandbox is shutting down.")
+        try:
+            return spawn()
+        except OSError as error:
+            raise Unavailable(f"A sandbox worker could not start: {error}.") from error
+
+    def _end(self, worker: Worker) -> None:
+        if worker in self._idle:
+            self._idle.pop(worker)[1].cancel()
+        worker.abandon()
+        task = asyncio.create_task(worker.close())
+        self._ending.add(task)
+        task.add_done_callback(self._ending.discard)

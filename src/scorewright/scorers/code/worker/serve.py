@@ -1,0 +1,143 @@
+"""A worker's life: confine itself, load one evaluator, and score batches until the server hangs up."""
+
+import faulthandler
+import io
+import json
+import mmap
+import os
+import signal
+import sys
+import time
+from array import array
+from collections.abc import Callable
+from typing import Any
+
+from scorewright.scorers.code.worker import wire
+from scorewright.scorers.code.worker.cpython import CPython
+from scorewright.scorers.code.worker.javascript import QuickJS
+from scorewright.scorers.code.worker.monty import Monty
+from scorewright.scorers.code.worker.results import Unusable, normalise, shorten
+from scorewright.scorers.code.worker.runtime import Raised, Runtime
+
+_RUNTIMES: dict[str, Callable[[wire.Plan], Runtime]] = {"cpython": CPython, "monty": Monty, "quickjs": QuickJS}
+_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
+Reply = dict[str, Any]
+
+
+class Board(io.RawIOBase):
+    """The worker's side of the board. As a stream, it takes what the code prints."""
+
+    def __init__(self, fd: int) -> None:
+        self.fd = fd
+        self.memory = mmap.mmap(fd, wire.REQUEST_AT)
+        self.counters = memoryview(self.memory)[: wire.OUTPUT_AT].cast("q")
+        self.stream = io.TextIOWrapper(self, "utf-8", "surrogatepass", write_through=True)  # type: ignore[type-var]
+
+    def writable(self) -> bool:
+        return True
+
+    def close(self) -> None:
+        """Code that closes its output must not close it for the next subject."""
+
+    def write(self, data: Any) -> int:
+        printed = self.counters[wire.PRINTED_BYTES]
+        if printed < wire.MAX_OUTPUT_BYTES:
+            kept = data[: wire.MAX_OUTPUT_BYTES - printed]
+            self.memory[wire.OUTPUT_AT + printed : wire.OUTPUT_AT + printed + len(kept)] = kept
+        self.counters[wire.PRINTED_BYTES] = printed + len(data)
+        return len(data)
+
+    def reply(self, reply: Reply) -> None:
+        if printed := self.counters[wire.PRINTED_BYTES]:
+            kept = self.memory[wire.OUTPUT_AT : wire.OUTPUT_AT + min(printed, wire.MAX_OUTPUT_BYTES)]
+            reply["output"] = wire.printed_text(kept, printed)
+            self.counters[wire.PRINTED_BYTES] = 0
+        line = _encode(reply)
+        if len(line) >= wire.MAX_REPLY_BYTES:
+            reason = f"The evaluator returned {len(line):,} bytes of JSON, and the most is {wire.MAX_REPLY_BYTES:,}."
+            line = _encode({"failed": reason, "output": reply.get("output", "")})
+        start = wire.REPLIES_AT + self.counters[wire.REPLIED_BYTES]
+        self.memory[start : start + len(line) + 1] = f"{line}\n".encode()
+        self.counters[wire.REPLIED_BYTES] += len(line) + 1
+
+
+class Session:
+    def __init__(self, board: Board, plan: wire.Plan) -> None:
+        self.board = board
+        self.memory_mb = plan["memory_mb"]
+        self.runtime = _RUNTIMES[plan["runtime"]](plan)
+        self.spent = False
+
+    def load(self) -> None:
+        self.board.counters[wire.STARTED_US] = 0
+        sys.stdout = sys.stderr = self.board.stream
+        try:
+            self.runtime.load()
+            self.board.reply({})
+        except (Raised, Unusable) as error:
+            self.board.reply(self._failure(error))
+
+    def score_batch(self) -> None:
+        board, counters, clock = self.board, self.board.counters, time.monotonic
+        began = clock()
+        sizes = array("q", os.pread(board.fd, 8 * counters[wire.REQUESTED], wire.REQUEST_AT))
+        at = wire.REQUEST_AT + 8 * len(sizes)
+        # The evaluator's name travels as the first document, because renaming it keeps the worker.
+        name = os.pread(board.fd, sizes[0], at).decode(errors="surrogatepass")
+        at += sizes[0]
+        elapsed = 0.0
+        for size in sizes[1:]:
+            counters[wire.STARTED_US] = int(elapsed * 1e6)
+            sys.stdout = sys.stderr = board.stream
+            board.reply(self._score(size, at, name))
+            at += size
+            elapsed = clock() - began
+            full = counters[wire.REPLIED_BYTES] > wire.MAX_REPLIES_BYTES - wire.MAX_REPLY_BYTES
+            if elapsed > wire.SLICE_SECONDS or full or self.spent:
+                return
+
+    def _score(self, size: int, at: int, name: str) -> Reply:
+        try:
+            feedback = normalise(self.runtime.call(os.pread(self.board.fd, size, at)), name)
+        except (Raised, Unusable) as error:
+            return self._failure(error)
+        except MemoryError:
+            return self._failure(Raised("MemoryError", "", out_of_memory=True))
+        except Exception as error:
+            # Reading a result runs its methods, and those are evaluator code too.
+            return {"failed": shorten(f"The evaluator's result could not be read: {error!r}", 2000)}
+        return {"not_applicable": feedback} if isinstance(feedback, str) else {"scores": feedback}
+
+    def _failure(self, error: Raised | Unusable) -> Reply:
+        if isinstance(error, Unusable):
+            return {"failed": str(error)}
+        reason = shorten(error.summary, 2000)
+        if error.out_of_memory:
+            # The code's globals may still hold the memory.
+            self.spent = True
+            reason = f"The evaluator ran out of memory. Its limit is {self.memory_mb:,} MB."
+        place = f"Line {error.line}: " if error.line else ""
+        return {"failed": place + reason, "traceback": shorten(error.traceback)}
+
+
+def main(board_fd: int) -> None:
+    # The socket arrives as standard error, so that the server learns why a worker could not start.
+    server = os.dup(2)
+    # A service manager signals every process at shutdown, which must not count as a crash of the evaluator.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    os.read(server, 1)
+    board = Board(board_fd)
+    plan: wire.Plan = json.loads(os.pread(board_fd, board.counters[wire.REQUESTED], wire.REQUEST_AT))
+    sys.set_int_max_str_digits(0)
+    session = Session(board, plan)
+    board.reply({"missing": session.runtime.preload(plan["imports"])})
+
+    os.dup2(1, 2)
+    faulthandler.enable(server, all_threads=False)
+    faulthandler.register(signal.SIGUSR1, server, all_threads=False, chain=True)
+    step = session.load
+    while os.write(server, wire.SPENT if session.spent else wire.DONE) and os.read(server, 1):
+        step()
+        step = session.score_batch
+    os._exit(0)
