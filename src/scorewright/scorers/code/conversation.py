@@ -77,7 +77,7 @@ class Worker:
         return outcomes
 
     def pause(self) -> None:
-        # Only real Python can leave threads running. The other runtimes rely on one to die with the server.
+        # Code may have left threads running. In the Monty tier it cannot, and the watchdog must keep running.
         if self.plan["tier"] != Tier.MONTY:
             self._process.signal(signal.SIGSTOP)
 

@@ -12,7 +12,7 @@ from scorewright.errors import Invalid
 from scorewright.scorers.code import javascript_source, python_source
 from scorewright.scorers.code.definition import MAX_CODE_LENGTH, CodeDefinition, Tier
 from scorewright.scorers.code.libraries import SCIENCE, Libraries
-from scorewright.scorers.code.worker.monty import SUBSET
+from scorewright.scorers.code.worker.runtime import SUBSET
 
 _NO_MODULES = (
     "JavaScript evaluators have the language's built-ins and no modules. Paste in what you need, or use Python."

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import tempfile
 from collections.abc import Sequence
 
@@ -63,6 +64,8 @@ async def _flaw(tier: Tier, pool: Pool, libraries: Libraries) -> str | None:
     """A busy machine raises Unavailable instead, because a passing shortage must not settle on a weaker tier."""
     if tier is not Tier.MONTY and not syscalls.supported():
         return "It needs Linux on x86-64 or arm64."
+    if os.name != "posix":
+        return "It needs Linux, macOS or another Unix."
     limits = Limits(timeout_seconds=60)
     plan = make_plan(CodeDefinition(code=_PROBE), tier, limits, libraries)
     async with pool.lease(None, lambda: Worker(plan, limits.timeout_seconds)) as worker:

@@ -89,6 +89,12 @@ def load_lazy_parts(code: str) -> None:
         if module in sys.modules:
             for part in parts.split():
                 attempt(part)
+    if parallel := sys.modules.get("sklearn.utils.parallel"):
+        # scikit-learn reads /proc once, at the first fit, to find its BLAS. It has no public way to ask for that.
+        with contextlib.suppress(Exception):
+            parallel._get_threadpool_controller()
+    if mimetypes := sys.modules.get("mimetypes"):
+        mimetypes.init()
     if zoneinfo := sys.modules.get("zoneinfo"):
         # A zone stays in its cache for as long as something refers to it.
         for key in {"UTC", *re.findall(r"""["']([A-Z][\w/+-]{1,40})["']""", code)}:

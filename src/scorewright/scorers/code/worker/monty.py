@@ -8,10 +8,8 @@ import sys
 from typing import Any
 
 from scorewright.scorers.code.worker import confine, entry
-from scorewright.scorers.code.worker.runtime import Raised, python_traceback
+from scorewright.scorers.code.worker.runtime import SUBSET, Raised, python_traceback
 from scorewright.scorers.code.worker.wire import FILENAME, Plan
-
-SUBSET = "This server's sandbox runs Monty, a subset of Python; a Linux server runs all of Python."
 
 # Monty names each piece of code by its turn in the session, and the evaluator goes first.
 _OWN_FILE = "<python-input-0>"

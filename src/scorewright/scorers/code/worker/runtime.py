@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import Protocol
 
+SUBSET = "This server's sandbox runs Monty, a subset of Python; a Linux server runs all of Python."
+
 
 class Runtime(Protocol):
     """An interpreter. Its process is confined once it is constructed, and no evaluator code runs before `load`."""

@@ -33,8 +33,6 @@ _ARM64 = """
 """
 _MACHINES = {"x86_64": (0xC000003E, _X86_64), "aarch64": (0xC00000B7, _ARM64)}
 
-_libc = ctypes.CDLL(None, use_errno=True)
-
 
 def supported() -> bool:
     return sys.platform == "linux" and os.uname().machine in _MACHINES and sys.maxsize > 2**32
@@ -50,7 +48,12 @@ def architecture(machine: str) -> tuple[int, dict[str, int]]:
 def syscall(name: str, *arguments: int | bytes) -> int:
     number = architecture(os.uname().machine)[1][name]
     words = [ctypes.c_long(each) if isinstance(each, int) else each for each in (number, *arguments)]
-    result: int = _libc.syscall(*words)
+    result: int = _libc().syscall(*words)
     if result < 0:
         raise OSError(ctypes.get_errno(), f"{name}: {os.strerror(ctypes.get_errno())}")
     return result
+
+
+@cache
+def _libc() -> ctypes.CDLL:
+    return ctypes.CDLL(None, use_errno=True)
