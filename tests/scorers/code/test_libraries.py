@@ -35,7 +35,7 @@ def perform_eval(run):
 """
 
 SCIENCE = """
-import importlib.metadata, mimetypes
+import mimetypes
 import pandas as pd
 from scipy import stats
 
@@ -51,7 +51,6 @@ def perform_eval(run):
         "mean": frame.groupby("group").n.mean()["a"],
         "hour": pd.Timestamp("2024-01-01", tz="UTC").tz_convert("Asia/Tokyo").hour,
         "cdf": stats.norm.cdf(0),
-        "version": importlib.metadata.version("pandas") == pd.__version__,
         "type": mimetypes.guess_type("a.json")[0],
     }
 """
@@ -88,23 +87,23 @@ def test_the_standard_library_numpy_and_jsonschema_work(tier, each_tier):
     assert outcome.log == {"output": "WARNING:root:logged\n"}
 
 
-def test_the_science_extra_works(landlock):
-    outcome = landlock.score(SCIENCE)
+def test_the_science_extra_works(tier, each_tier):
+    if tier is Tier.MONTY:
+        pytest.skip("Monty has no packages")
+    outcome = each_tier.score(SCIENCE)
     assert values(outcome) == {
         "clustered": 1,
         "mean": 2,
         "hour": 9,
         "cdf": 0.5,
-        "version": 1,
         "type": "application/json",
     }
     assert "Warning" not in outcome.log["output"]
 
 
-def test_scikit_learn_fits_without_landlock(real_python):
-    code = "from sklearn.cluster import KMeans\ndef perform_eval(run): return KMeans(2).fit([[0], [2], [9]]).inertia_"
-    with Driver(tier=Tier.SECCOMP) as driver:
-        assert values(driver.score(code)) == {"name": pytest.approx(2)}
+def test_a_package_can_look_up_its_version(landlock):
+    code = "from importlib.metadata import version\ndef perform_eval(run): return version('NumPy')"
+    assert values(landlock.score(code)) == {"name": numpy.__version__}
 
 
 @pytest.mark.parametrize("module", ["httpx", "scorewright", "pip"])

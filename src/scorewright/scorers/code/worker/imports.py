@@ -95,7 +95,8 @@ def load_lazy_parts(code: str) -> None:
             parallel._get_threadpool_controller()
     if mimetypes := sys.modules.get("mimetypes"):
         mimetypes.init()
-    if zoneinfo := sys.modules.get("zoneinfo"):
+    # pandas uses the pure-Python twin of ZoneInfo, which has a cache of its own.
+    for zoneinfo in filter(None, map(sys.modules.get, ("zoneinfo", "zoneinfo._zoneinfo"))):
         # A zone stays in its cache for as long as something refers to it.
         for key in {"UTC", *re.findall(r"""["']([A-Z][\w/+-]{1,40})["']""", code)}:
             with contextlib.suppress(Exception):
