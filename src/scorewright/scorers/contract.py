@@ -51,4 +51,8 @@ class Failed(Unscored):
     """The evaluator ran and gave no usable answer."""
 
 
-Outcome = Scored | NotApplicable | Skipped | Failed
+class Blocked(Unscored):
+    """The provider's content filter refused the subject, or the model's answer about it."""
+
+
+Outcome = Scored | NotApplicable | Skipped | Failed | Blocked

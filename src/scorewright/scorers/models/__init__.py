@@ -1,0 +1,38 @@
+"""Requests to model providers: limited per connection, reserved before they are sent, and never retried in secret.
+
+`client`, `providers`, `bedrock`, `wire` and `diagnosis` import pydantic-ai and the providers' SDKs, which takes
+seconds. Only `pool` loads them, in a thread, when a model is first used.
+"""
+
+from scorewright.scorers.models.caller import Caller
+from scorewright.scorers.models.connection import DECISION_PROVIDERS, Connection, Provider, check, host
+from scorewright.scorers.models.default import default_connection
+from scorewright.scorers.models.failures import Deferred, Filtered, NoAnswer, Overflow
+from scorewright.scorers.models.messages import Chat, Media, Message, Reply, Sampling, Token, encodable
+from scorewright.scorers.models.metering import Meter, Tokens, likely_input
+from scorewright.scorers.models.pool import Models
+
+__all__ = [
+    "DECISION_PROVIDERS",
+    "Caller",
+    "Chat",
+    "Connection",
+    "Deferred",
+    "Filtered",
+    "Media",
+    "Message",
+    "Meter",
+    "Models",
+    "NoAnswer",
+    "Overflow",
+    "Provider",
+    "Reply",
+    "Sampling",
+    "Token",
+    "Tokens",
+    "check",
+    "default_connection",
+    "encodable",
+    "host",
+    "likely_input",
+]

@@ -1,0 +1,27 @@
+"""The ways in which a request ends without an answer. No message here holds a secret."""
+
+from scorewright.errors import Unavailable
+
+
+class Deferred(Unavailable):
+    """The provider cannot answer now, or the connection needs an admin's fix. Try the job again later."""
+
+    def __init__(self, message: str, retry_after_seconds: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after_seconds = retry_after_seconds
+
+
+class NoAnswer(Exception):
+    """Sending the same request again would not help."""
+
+
+class Rejected(NoAnswer):
+    """The provider does not take the request in this form."""
+
+
+class Overflow(NoAnswer):
+    """The prompt is larger than the model's window."""
+
+
+class Filtered(NoAnswer):
+    """A content filter stopped the prompt or the reply."""
