@@ -1,0 +1,74 @@
+"""How a value reads in a prompt. Text goes in as it is, other JSON as JSON, and the kinds below in their own way."""
+
+import json
+from typing import Any
+
+from scorewright.scorers.models import encodable
+from scorewright.scorers.prompts.media import Gallery
+
+
+class Unreadable(Exception):
+    """The value holds nothing that a model can read."""
+
+
+class Records(list[Any]):
+    """Messages or examples, which read as indented objects with blank lines between."""
+
+
+class Trajectory(dict[str, Any]):
+    """`messages`, which read as records."""
+
+
+class Pairs(list[Any]):
+    """Turns, each with `human` and `ai`."""
+
+
+class Ends(dict[str, Any]):
+    """`first_human` and `last_ai`."""
+
+
+class Attachments(dict[str, "Attachment"]):
+    """Files by name."""
+
+
+class Attachment(dict[str, Any]):
+    """`name`, `mime_type`, and `data` in base64."""
+
+
+def show(value: Any, gallery: Gallery) -> str:
+    """The value as text. Media within it move to the gallery, and leave their labels behind."""
+    return encodable(_show(value, gallery))
+
+
+def _show(value: Any, gallery: Gallery) -> str:
+    match value:
+        case Records():
+            return "\n\n".join(json.dumps(gallery.extract(item), ensure_ascii=False, indent=2) for item in value)
+        case Trajectory():
+            return _show(value["messages"], gallery)
+        case Pairs():
+            return "\n\n".join(_turn(pair.get("human"), pair.get("ai"), gallery) for pair in value)
+        case Ends():
+            return _turn(value.get("first_human"), value.get("last_ai"), gallery)
+        case Attachments():
+            return _files(list(value.values()), gallery)
+        case Attachment():
+            return _files([value], gallery)
+    value = gallery.extract(value)
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _turn(human: Any, ai: Any, gallery: Gallery) -> str:
+    sides = (("user", human), ("assistant", ai))
+    return "\n".join(f"<{tag}>\n{_show(said, gallery)}\n</{tag}>" for tag, said in sides if said is not None)
+
+
+def _files(files: list[Attachment], gallery: Gallery) -> str:
+    contents = [gallery.file(file.get("mime_type") or "", file.get("data") or "") for file in files]
+    if all(content is None for content in contents):
+        listed = ", ".join(f"{file['name']} ({file.get('mime_type')})" for file in files[:20])
+        raise Unreadable(f"a model can read images, audio, video, PDF and text, but not {listed}.")
+    return "\n".join(
+        f"{file['name']}: {'[a file that cannot be shown]' if content is None else content}"
+        for file, content in zip(files, contents, strict=True)
+    )
