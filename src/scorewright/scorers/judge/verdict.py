@@ -1,0 +1,112 @@
+"""Reading a judge's reply. Nothing is defaulted: a verdict is valid, or it is an error."""
+
+import json
+import re
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from scorewright.scorers.contract import NotApplicable, Score, Scored
+from scorewright.scorers.judge.definition import FeedbackField, JudgeDefinition
+from scorewright.scorers.judge.schema import expected
+
+_CODE_FENCE = re.compile(r"\A```\w*|```\Z")
+_OBJECT_START = re.compile(r'\{\s*"')
+_MAX_OBJECTS = 200
+
+
+class BadVerdict(Exception):
+    """The message says what is wrong, for the judge to repair and for a person to read."""
+
+
+class ConflictingVerdicts(BadVerdict):
+    """One of them may have been planted by the graded text, and asking again could pick that one."""
+
+
+def read_verdict(
+    definition: JudgeDefinition, reply: str, graded: Sequence[str], redact: Callable[[str], str]
+) -> Scored | NotApplicable:
+    answers: dict[str, Any] = {}
+    for key, value in _pairs(reply, definition.feedback_keys, graded):
+        if key in answers and key in definition.feedback_keys and answers[key] != value:
+            raise ConflictingVerdicts(f'it gives conflicting verdicts for "{key}"')
+        answers[key] = value
+    if not answers:
+        raise BadVerdict("it holds no JSON object with the verdict" if reply.strip() else "it is empty")
+
+    reasoning = answers.get(definition.reasoning_key) if definition.reasoning else None
+    comment = reasoning if isinstance(reasoning, str) and reasoning else None
+    scores = []
+    for field in definition.feedback:
+        if field.key not in answers:
+            raise BadVerdict(f'"{field.key}" is missing')
+        answer = answers[field.key]
+        if answer is None and definition.allow_not_applicable:
+            continue
+        if not _valid(field, answer):
+            given = redact(json.dumps(answer, ensure_ascii=False))[:100]
+            raise BadVerdict(f'"{field.key}" must be {expected(field)}, not {given}')
+        if field.type in ("boolean", "continuous"):
+            scores.append(Score(field.key, score=float(answer), comment=comment))
+        elif field.labels:
+            scores.append(Score(field.key, value=answer, comment=comment))
+        else:
+            value = redact(answer) if field.type == "text" else list(map(redact, answer))
+            scores.append(Score(field.key, value=value, comment=comment))
+    return Scored(tuple(scores)) if scores else NotApplicable(comment or "The judge found that this does not apply.")
+
+
+class _Pairs(list[tuple[str, Any]]):
+    """A JSON object that keeps a repeated key."""
+
+
+_decode = json.JSONDecoder(object_pairs_hook=_Pairs, strict=False).raw_decode
+
+
+def _pairs(reply: str, keys: Sequence[str], graded: Sequence[str]) -> list[tuple[str, Any]]:
+    """The fields of every verdict-shaped object in the reply, which may have prose or a code fence around them."""
+    text = _CODE_FENCE.sub("", reply.strip()).strip()
+    pairs: list[tuple[str, Any]] = []
+    only_quoted = True
+    position = 0
+    for _ in range(_MAX_OBJECTS):
+        if not (start := _OBJECT_START.search(text, position)):
+            # Prose that merely quotes a verdict from the graded text has given none of its own.
+            return [] if only_quoted else pairs
+        try:
+            found, position = _decode(text, start.start())
+        except (ValueError, RecursionError):
+            position = start.end()
+            continue
+        if any(key in keys for key, _ in found):
+            pairs += found
+            source = text[start.start() : position]
+            only_quoted &= source != text and any(_squeezed(source) in _squeezed(value) for value in graded)
+    return []
+
+
+def _squeezed(text: str) -> str:
+    """Without what differs between JSON, the same JSON reformatted, and that JSON inside a JSON string."""
+    return "".join(text.replace("\\n", "").replace("\\", "").split())
+
+
+def _valid(field: FeedbackField, answer: Any) -> bool:
+    match field.type:
+        case "boolean":
+            return isinstance(answer, bool)
+        case "continuous":
+            low = -sys.float_info.max if field.min is None else field.min
+            high = sys.float_info.max if field.max is None else field.max
+            return (
+                type(answer) in (int, float)
+                and low <= answer <= high
+                and (not field.integer or answer == int(answer))
+                and (not field.levels or answer in field.levels)
+            )
+        case "list":
+            return type(answer) is list and all(_valid_text(field, item) for item in answer)
+    return _valid_text(field, answer)
+
+
+def _valid_text(field: FeedbackField, answer: Any) -> bool:
+    return isinstance(answer, str) and (not field.labels or answer in field.labels)
