@@ -99,6 +99,15 @@ def restore(stored: str) -> Any:
     return loads(stored.replace(_MARK, "\\u"))
 
 
+def contains(value: object, part: object) -> bool:
+    """Whether `value` has at least the keys and items of `part`, at every depth."""
+    if isinstance(part, dict):
+        return isinstance(value, dict) and all(key in value and contains(value[key], part[key]) for key in part)
+    if isinstance(part, list):
+        return isinstance(value, list) and all(any(contains(item, wanted) for item in value) for wanted in part)
+    return value == part
+
+
 def escape(text: str) -> str:
     """Plain text in a form that both databases can store."""
     if text.isascii() and "\0" not in text:

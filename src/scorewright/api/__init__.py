@@ -1,1 +1,1 @@
-"""The HTTP interface: LangSmith and OTLP wire shapes."""
+"""The HTTP interface: LangSmith and OTLP wire shapes. `application.create` assembles it."""

@@ -4,7 +4,6 @@ import msgspec
 
 from scorewright.jsontext import Stored
 
-RUN_TYPES = ("chain", "llm", "tool", "retriever", "embedding", "prompt", "parser")
 MAX_NAME_LENGTH = 256
 """For project names and thread ids, which are indexed."""
 

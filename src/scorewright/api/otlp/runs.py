@@ -7,7 +7,9 @@ from scorewright.api.otlp import genai, metadata, payloads
 from scorewright.api.otlp.attributes import keep, take_text, take_uuid
 from scorewright.api.otlp.spans import STATUS_ERROR, STATUS_OK, Attributes, Event, Span
 from scorewright.errors import Invalid
-from scorewright.traces.updates import MAX_NAME_LENGTH, RUN_TYPES, RunUpdate
+from scorewright.filters.fields import RUN_TYPES
+from scorewright.traces import projects
+from scorewright.traces.updates import RunUpdate
 
 _SDK_SCOPE = "langsmith"
 _NO_SPAN, _NO_TRACE = "0" * 16, "0" * 32
@@ -62,7 +64,7 @@ def to_update(span: Span, origin: Origin) -> RunUpdate:
     if events or span.status == STATUS_ERROR:
         update.error = _take_error(span, is_from_sdk)
 
-    update.name = jsontext.escape(metadata.take_name(attributes, span.name)) or None
+    update.name = metadata.take_name(attributes, span.name) or None
     update.run_type = run_type = _take_run_type(attributes)
     described = metadata.take(attributes)
     if run_type is None:
@@ -106,9 +108,7 @@ def _placed(span: Span, origin: Origin, is_from_sdk: bool) -> RunUpdate:
     if any(key.startswith("langsmith.") for key in span.attributes):
         _apply_langsmith_placement(update, span.attributes, origin)
     if update.project_name is not None:
-        if len(update.project_name) > MAX_NAME_LENGTH:
-            raise Invalid(f"The project name is longer than {MAX_NAME_LENGTH} characters.")
-        update.project_name = jsontext.escape(update.project_name)
+        projects.check_name(update.project_name)
     return update
 
 
@@ -169,7 +169,7 @@ def _take_error(span: Span, is_from_sdk: bool) -> str | None:
     if status and message and message in status and (kind or "").rpartition(".")[2] in status:
         summary = ""
     text = "\n\n".join(filter(None, (status, summary, stack)))
-    return jsontext.escape(text or take_text(span.attributes, "error.type") or "The span ended with an error status.")
+    return text or take_text(span.attributes, "error.type") or "The span ended with an error status."
 
 
 def _first_token_time(span: Span) -> int | None:

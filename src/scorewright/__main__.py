@@ -1,0 +1,3 @@
+from scorewright.cli import app
+
+app(prog_name="scorewright")

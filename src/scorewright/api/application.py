@@ -1,0 +1,49 @@
+"""Every route, behind the gate."""
+
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
+from importlib.metadata import version
+
+from fastapi import FastAPI
+
+from scorewright.api import attachments, evaluators, failures, feedback, feedback_configs, info, ingest, projects
+from scorewright.api.gate import Gate
+from scorewright.api.reads import threads, v1, v2
+from scorewright.api.rules import backfills, logs
+from scorewright.api.rules import routes as rules
+from scorewright.api.services import Services
+
+# Rules come before reads, or /runs/rules would be taken for a run.
+_PARTS = (
+    ingest,
+    info,
+    backfills,
+    logs,
+    rules,
+    v1,
+    v2,
+    threads,
+    attachments,
+    projects,
+    feedback,
+    feedback_configs,
+    evaluators,
+)
+
+
+def create(services: Services, lifespan: Callable[[FastAPI], AbstractAsyncContextManager[None]]) -> FastAPI:
+    # FastAPI's own documentation pages load scripts from a CDN.
+    app = FastAPI(
+        title="Scorewright",
+        version=version("scorewright"),
+        lifespan=lifespan,
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+    )
+    app.state.services = services
+    for part in _PARTS:
+        app.include_router(part.routes)
+    failures.install(app)
+    app.add_middleware(Gate, db=services.db, settings=services.settings)
+    return app

@@ -1,0 +1,73 @@
+"""Errors as replies. The SDKs branch on the status and show the body, reading `detail` or `error` by route."""
+
+from typing import Any
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from pydantic import ValidationError
+from starlette.exceptions import HTTPException
+
+from scorewright.api.wire import Reply
+from scorewright.errors import (
+    Conflict,
+    Forbidden,
+    Invalid,
+    NotFound,
+    ScorewrightError,
+    TooLarge,
+    Unauthenticated,
+    Unavailable,
+)
+
+_STATUSES = (
+    (TooLarge, 413),
+    (Unauthenticated, 401),
+    (Forbidden, 403),
+    (NotFound, 404),
+    (Conflict, 409),
+    (Unavailable, 503),
+)
+# Without the second, the generated clients make a refused call three times.
+_HEADERS = {503: {"Retry-After": "1"}, 409: {"x-should-retry": "false"}}
+_MAX_PROBLEMS = 5
+
+
+def to_reply(error: ScorewrightError, path: str) -> Reply:
+    bad_input = 400 if path.startswith("/platform/") else 422
+    return message(next((status for kind, status in _STATUSES if isinstance(error, kind)), bad_input), str(error))
+
+
+def message(status: int, text: str, **more: object) -> Reply:
+    return Reply({"detail": text, "error": text, **more}, status, _HEADERS.get(status))
+
+
+def describe(error: RequestValidationError | ValidationError) -> Invalid:
+    return Invalid(" ".join(map(_problem, error.errors()[:_MAX_PROBLEMS])))
+
+
+def install(app: FastAPI) -> None:
+    @app.exception_handler(ScorewrightError)
+    async def expected(request: Request, error: ScorewrightError) -> Reply:
+        return to_reply(error, request.scope["path"])
+
+    @app.exception_handler(RequestValidationError)
+    @app.exception_handler(ValidationError)
+    async def invalid(request: Request, error: RequestValidationError | ValidationError) -> Reply:
+        return to_reply(describe(error), request.scope["path"])
+
+    @app.exception_handler(HTTPException)
+    async def unrouted(request: Request, error: HTTPException) -> Reply:
+        call = f"{request.method} {request.scope['path'][:200]}"
+        is_unknown = error.status_code in (404, 405)
+        return message(error.status_code, f"Scorewright has no {call}." if is_unknown else error.detail)
+
+    @app.exception_handler(Exception)
+    async def unexpected(request: Request, error: Exception) -> Reply:
+        return message(500, "The server failed. Its log has the cause.")
+
+
+def _problem(item: Any) -> str:
+    steps = [str(step)[:60] for step in item["loc"]]
+    place = ".".join(steps[1:] if len(steps) > 1 and steps[0] in ("body", "query", "path") else steps)
+    text = "This server does not support it" if item["type"] == "extra_forbidden" else item["msg"]
+    return f"{place}{': ' if place else ''}{text.removeprefix('Value error, ').rstrip('.')}."

@@ -1,0 +1,163 @@
+"""Feedback, and the tokens with which a browser can give some."""
+
+import asyncio
+import uuid
+from typing import Annotated, Any
+
+from fastapi import Request
+from pydantic import BaseModel, Field
+
+from scorewright import clock
+from scorewright.api.attachments import Links
+from scorewright.api.ingest.feedback_json import Config, Correction, Feedback, Key, Number, Object, Value
+from scorewright.api.services import Db, Editor, Server, Services, Viewer
+from scorewright.api.wire import Body, Id, Ids, Limit, Offset, Reply, Texts, Time, router
+from scorewright.errors import Invalid
+from scorewright.traces import feedback, feedback_tokens, ingest
+from scorewright.traces.feedback import NewFeedback
+from scorewright.traces.feedback_tokens import Token
+from scorewright.traces.ingest import Batch
+
+routes = router("Feedback", "/feedback")
+
+# The token is the proof, so any page may use it.
+_ANY_ORIGIN = {"Access-Control-Allow-Origin": "*", "Access-Control-Allow-Headers": "content-type"}
+
+Span = Annotated[int, Field(ge=0, le=100_000)]
+
+
+class FeedbackChanges(BaseModel):
+    """A null clears the field."""
+
+    score: Number | None = None
+    value: Value = None
+    comment: str | None = None
+    correction: Correction | None = None
+
+
+class TokenFeedback(FeedbackChanges):
+    metadata: Object | None = None
+
+
+class Lifetime(Body):
+    days: Span = 0
+    hours: Span = 0
+    minutes: Span = 0
+
+
+class NewToken(Body):
+    # Whoever knows the id can use the token, so it must not be one that rises with time.
+    id: Id = Field(default_factory=lambda: str(uuid.uuid4()))
+    run_id: Id
+    feedback_key: Key
+    feedback_config: Config | None = None
+    expires_in: Lifetime = Lifetime(hours=3)
+    expires_at: Time | None = None
+
+    def to_token(self, workspace_id: str) -> Token:
+        minutes = (self.expires_in.days * 24 + self.expires_in.hours) * 60 + self.expires_in.minutes
+        expires_at = clock.now() + minutes * 60 * clock.SECOND if self.expires_at is None else self.expires_at
+        config = self.feedback_config.stored() if self.feedback_config else None
+        return Token(self.id, workspace_id, self.run_id, self.feedback_key, config, expires_at)
+
+
+@routes.post("/tokens")
+def create_tokens(body: NewToken | list[NewToken], db: Db, caller: Editor, links: Links) -> Reply:
+    wanted = [each.to_token(caller.workspace_id) for each in (body if isinstance(body, list) else [body])]
+    made = db.commit(lambda conn: [_shown(feedback_tokens.create(conn, token), links.base_url) for token in wanted])
+    return Reply(made if isinstance(body, list) else made[0])
+
+
+@routes.get("/tokens")
+def list_tokens(run_id: Id, db: Db, caller: Editor, links: Links, limit: Limit = 100, offset: Offset = 0) -> Reply:
+    found = db.query(feedback_tokens.for_run, caller.workspace_id, run_id)
+    return Reply([_shown(token, links.base_url) for token in found[offset : offset + limit]])
+
+
+@routes.post("/tokens/{token_id}")
+async def give_feedback_by_token(token_id: Id, body: TokenFeedback, server: Server) -> Reply:
+    return await _redeem(server, token_id, body)
+
+
+@routes.get("/tokens/{token_id}")
+async def give_feedback_by_link(token_id: Id, request: Request, server: Server) -> Reply:
+    """For a link in an email: `?score=1&comment=…`."""
+    if not request.query_params:
+        raise Invalid("Add a score, value or comment to the link, as in ?score=1.")
+    given = dict(request.query_params)
+    if (score := given.get("score", "").lower()) in ("true", "false"):
+        given["score"] = str(int(score == "true"))
+    return await _redeem(server, token_id, TokenFeedback.model_validate(given))
+
+
+@routes.options("/tokens/{token_id}", include_in_schema=False)
+async def allow_any_origin(token_id: Id) -> Reply:
+    return Reply({}, headers=_ANY_ORIGIN)
+
+
+@routes.post("")
+async def create_feedback(body: Feedback, server: Server, caller: Editor) -> Reply:
+    await _store(server, caller.workspace_id, body.to_new(caller.user_id))
+    return Reply(await asyncio.to_thread(server.db.query, feedback.get, caller.workspace_id, body.id))
+
+
+@routes.get("")
+def list_feedback(
+    db: Db,
+    caller: Viewer,
+    run: Ids = None,
+    session: Ids = None,
+    feedback_thread_id: Texts = None,
+    key: Texts = None,
+    source: Texts = None,
+    limit: Limit = 100,
+    offset: Offset = 0,
+) -> Reply:
+    found = db.query(
+        feedback.find,
+        caller.workspace_id,
+        run_ids=run or (),
+        project_ids=session or (),
+        thread_ids=feedback_thread_id or (),
+        keys=key or (),
+        source_types=source or (),
+        limit=limit,
+        offset=offset,
+    )
+    return Reply(found)
+
+
+@routes.get("/{feedback_id}")
+def read_feedback(feedback_id: Id, db: Db, caller: Viewer) -> Reply:
+    return Reply(db.query(feedback.get, caller.workspace_id, feedback_id))
+
+
+@routes.patch("/{feedback_id}")
+def update_feedback(feedback_id: Id, body: FeedbackChanges, db: Db, caller: Editor) -> Reply:
+    db.commit(ingest.update_feedback, caller.workspace_id, feedback_id, body.model_dump(exclude_unset=True))
+    return read_feedback(feedback_id, db, caller)
+
+
+@routes.delete("/{feedback_id}")
+def delete_feedback(feedback_id: Id, db: Db, caller: Editor) -> Reply:
+    db.commit(feedback.delete, caller.workspace_id, feedback_id)
+    return Reply({"message": "Deleted."})
+
+
+async def _redeem(server: Services, token_id: str, body: TokenFeedback) -> Reply:
+    token = await asyncio.to_thread(server.db.query, feedback_tokens.redeem, token_id)
+    fields = {"run_id": token.run_id, "key": token.key, "feedback_config": token.config}
+    given = Feedback.model_validate(dict(body) | fields | {"feedback_source": {"metadata": body.metadata}})
+    await _store(server, token.workspace_id, given.to_new(None))
+    return Reply({"id": given.id}, headers=_ANY_ORIGIN)
+
+
+async def _store(server: Services, workspace_id: str, item: NewFeedback) -> None:
+    # Never a 404, which the Python SDK would retry for minutes.
+    for rejection in await server.ingest.submit(Batch(workspace_id, feedback=[item])):
+        raise Invalid(rejection.error)
+
+
+def _shown(token: Token, base_url: str) -> dict[str, Any]:
+    url, expires_at = f"{base_url}/feedback/tokens/{token.id}", clock.to_datetime(token.expires_at)
+    return {"id": token.id, "url": url, "expires_at": expires_at, "feedback_key": token.key}

@@ -1,0 +1,60 @@
+"""What every request passes first: its path is normalised, and its key is checked before any of its body is read."""
+
+import asyncio
+import re
+import time
+
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from scorewright.api import failures
+from scorewright.api.bodies import Budget
+from scorewright.db import Database
+from scorewright.errors import Forbidden, ScorewrightError, Unauthenticated
+from scorewright.settings import MEGABYTE, Settings
+from scorewright.workspaces import access
+from scorewright.workspaces.access import Caller
+
+# Depending on its version and on how the endpoint ends, an SDK sends /v1, /api/v1, /api/v1/v1 or /v1/api/v1.
+_PREFIXES = re.compile(r"(?:/api(?=/)|/v1(?=/))*")
+# The last two carry their own proof, a signature or a token, because their callers cannot send a key.
+_PUBLIC = re.compile(r"/info|/health|/attachments/.+|/feedback/tokens/[^/]+")
+_KEY_CACHE_SECONDS = 1
+
+
+class Gate:
+    def __init__(self, app: ASGIApp, db: Database, settings: Settings) -> None:
+        self._app = app
+        self._db = db
+        self._budget = Budget(settings.max_buffered_mb * MEGABYTE, settings.max_body_mb * MEGABYTE)
+        self._callers: dict[str, Caller] = {}
+        self._callers_expire_at = 0.0
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        path = _PREFIXES.sub("", scope["path"], count=1).rstrip("/") or "/"
+        state = scope.setdefault("state", {})
+        is_public = _PUBLIC.fullmatch(path) is not None
+        if not is_public:
+            try:
+                state["caller"] = await self._authenticate(Headers(scope=scope))
+            except ScorewrightError as error:
+                return await failures.to_reply(error, path)(scope, receive, send)
+        with self._budget.share(is_public=is_public) as state["share"]:
+            return await self._app({**scope, "path": path}, receive, send)
+
+    async def _authenticate(self, headers: Headers) -> Caller:
+        scheme, _, token = headers.get("authorization", "").partition(" ")
+        key = headers.get("x-api-key") or (token.strip() if scheme.lower() == "bearer" else None)
+        if not key:
+            raise Unauthenticated("Send an API key in the x-api-key header. The SDKs take it from LANGSMITH_API_KEY.")
+        if time.monotonic() > self._callers_expire_at:
+            self._callers, self._callers_expire_at = {}, time.monotonic() + _KEY_CACHE_SECONDS
+        callers = self._callers
+        if (caller := callers.get(key)) is None:
+            caller = callers[key] = await asyncio.to_thread(self._db.query, access.authenticate, key)
+        wanted = headers.get("x-tenant-id")
+        if wanted and wanted.lower() != caller.workspace_id:
+            raise Forbidden(f"The API key is not for workspace {wanted[:40]}. Unset LANGSMITH_WORKSPACE_ID.")
+        return caller

@@ -1,0 +1,52 @@
+"""What the server is, and whose workspace the key opens."""
+
+from importlib.metadata import version
+
+import sqlalchemy as sa
+
+from scorewright import clock
+from scorewright.api.services import Db, Server, Viewer
+from scorewright.api.wire import Reply, router
+from scorewright.settings import MEGABYTE
+from scorewright.workspaces import access
+
+# The SDKs pick their calls by LangSmith's version. This is the one whose protocol is spoken here.
+_PROTOCOL_VERSION = "0.18.0"
+_MAX_BATCH_BYTES = 20 * MEGABYTE
+
+routes = router("Server")
+
+
+@routes.get("/info")
+async def info(server: Server) -> Reply:
+    return Reply(
+        {
+            "version": _PROTOCOL_VERSION,
+            "scorewright_version": version("scorewright"),
+            # Python's tracing thread dies unless all six are here.
+            "batch_ingest_config": {
+                "use_multipart_endpoint": True,
+                "size_limit": 100,
+                "size_limit_bytes": min(_MAX_BATCH_BYTES, server.settings.max_body_mb * MEGABYTE // 2),
+                "scale_up_qsize_trigger": 200,
+                "scale_up_nthreads_limit": 4,
+                "scale_down_nempty_trigger": 4,
+            },
+            "instance_flags": {"zstd_compression_enabled": True, "gzip_body_enabled": True},
+        }
+    )
+
+
+@routes.get("/health")
+def health(db: Db) -> Reply:
+    db.query(sa.Connection.execute, sa.select(1))
+    return Reply({"status": "ok"})
+
+
+@routes.get("/settings")
+def read_workspace(db: Db, caller: Viewer) -> Reply:
+    workspace = db.query(access.get_workspace, caller.workspace_id)
+    created_at = clock.to_datetime(workspace["created_at"])
+    return Reply(
+        {"id": workspace["id"], "display_name": workspace["name"], "created_at": created_at, "tenant_handle": None}
+    )

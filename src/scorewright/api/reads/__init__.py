@@ -1,0 +1,1 @@
+"""Reading runs, traces and threads, in both generations of LangSmith's API."""

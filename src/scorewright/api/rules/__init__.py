@@ -1,0 +1,1 @@
+"""Rules, with their logs and backfills."""

@@ -1,0 +1,51 @@
+"""What routes are given: the server's shared parts, and the caller with a checked role."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import Depends, Request
+
+from scorewright.batching import Batcher
+from scorewright.db import Database
+from scorewright.scorers.code import Sandbox
+from scorewright.settings import Settings
+from scorewright.traces.ingest import Batch
+from scorewright.traces.updates import Rejection
+from scorewright.workspaces.access import Caller, Role
+from scorewright.workspaces.secret_key import SecretKey
+
+
+@dataclass(frozen=True)
+class Services:
+    settings: Settings
+    db: Database
+    secret_key: SecretKey
+    sandbox: Sandbox
+    ingest: Batcher[Batch, list[Rejection]]
+
+
+# Dependencies are async so that FastAPI does not send each one to a thread.
+async def _services(request: Request) -> Services:
+    services: Services = request.app.state.services
+    return services
+
+
+async def _db(request: Request) -> Database:
+    return (await _services(request)).db
+
+
+def _with_role(role: Role) -> Callable[[Request], Awaitable[Caller]]:
+    async def checked_caller(request: Request) -> Caller:
+        caller: Caller = request.state.caller
+        caller.require(role)
+        return caller
+
+    return checked_caller
+
+
+Server = Annotated[Services, Depends(_services)]
+Db = Annotated[Database, Depends(_db)]
+Viewer = Annotated[Caller, Depends(_with_role("viewer"))]
+Editor = Annotated[Caller, Depends(_with_role("editor"))]
+Admin = Annotated[Caller, Depends(_with_role("admin"))]

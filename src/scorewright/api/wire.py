@@ -1,0 +1,120 @@
+"""What all routes share: the router, the reply, and the types of common fields."""
+
+from collections.abc import Callable, Coroutine
+from typing import Annotated, Any, TypeVar
+
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.routing import APIRoute
+from pydantic import BaseModel, BeforeValidator, ConfigDict, WithJsonSchema, model_validator
+
+from scorewright import clock, ids, jsontext
+from scorewright.api import bodies
+from scorewright.errors import Invalid
+
+Value = TypeVar("Value")
+
+_MAX_OFFSET = 2**31
+
+
+class Reply(Response):
+    media_type = "application/json"
+
+    def render(self, content: object) -> bytes:
+        return jsontext.dumps(content)
+
+
+class _JsonRequest(Request):
+    """A request whose body has been read within the server's limits."""
+
+    parsed: Any = None
+    content = b""
+
+    async def body(self) -> bytes:
+        return self.content
+
+    async def json(self) -> Any:
+        return self.parsed
+
+
+class _Route(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def handle_json(original: Request) -> Response:
+            # Not every SDK call says that its body is JSON, and `curl -d` says that it is a form.
+            headers = [header for header in original.scope["headers"] if header[0] != b"content-type"]
+            original.scope["headers"] = [*headers, (b"content-type", b"application/json")]
+            request = _JsonRequest(original.scope, original.receive)
+            if content := await bodies.read(request):
+                jsontext.check_depth(content)
+                request.content, request.parsed = content, jsontext.loads(content)
+            return await handle(request)
+
+        return handle_json if self.body_field else handle
+
+
+def router(tag: str, prefix: str = "") -> APIRouter:
+    return APIRouter(prefix=prefix, tags=[tag], route_class=_Route, default_response_class=Reply)
+
+
+def checked(parse: Callable[[Any], Value]) -> BeforeValidator:
+    """Use one of our parsers as a validator, so that its message comes with the field's name."""
+
+    def validate(value: Any) -> Value:
+        try:
+            return parse(value)
+        except Invalid as error:
+            raise ValueError(str(error)) from None
+
+    return BeforeValidator(validate)
+
+
+def _parse_query_time(value: Any) -> int:
+    # An offset's plus sign becomes a space in a URL that was typed by hand.
+    return clock.parse(value[:19] + value[19:].replace(" ", "+") if isinstance(value, str) else value)
+
+
+def _parse_object(text: Any) -> dict[str, Any]:
+    jsontext.check_depth(str(text).encode())
+    parsed = jsontext.loads(text)
+    if not isinstance(parsed, dict):
+        raise Invalid("Expected a JSON object.")
+    return parsed
+
+
+Id = Annotated[str, checked(ids.parse), WithJsonSchema({"type": "string", "format": "uuid"})]
+Time = Annotated[int, checked(_parse_query_time), WithJsonSchema({"type": "string", "format": "date-time"})]
+Ids = Annotated[list[Id] | None, Query()]
+Texts = Annotated[list[str] | None, Query()]
+ObjectText = Annotated[Any, checked(_parse_object), WithJsonSchema({"type": "string"})]
+Limit = Annotated[int, Query(ge=1, le=1000)]
+Offset = Annotated[int, Query(ge=0, lt=_MAX_OFFSET)]
+
+
+class Body(BaseModel):
+    """The SDKs send null for what they leave unset, so a null is dropped."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_nulls(cls, data: Any) -> Any:
+        return {key: value for key, value in data.items() if value is not None} if isinstance(data, dict) else data
+
+    def given(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.model_fields_set}
+
+
+class StrictBody(Body):
+    """For requests where an ignored field would give a wrong answer that looks right."""
+
+    model_config = ConfigDict(extra="forbid")
+
+
+def offset_of(cursor: str | None) -> int:
+    if cursor and not (cursor.isascii() and cursor.isdigit() and len(cursor) < 18):
+        raise Invalid("The cursor is not one that this server gave out.")
+    return int(cursor or 0)
+
+
+def cursor_page(items: list[Value], cursor: str | None, size: int) -> tuple[list[Value], str | None]:
+    start = offset_of(cursor)
+    return items[start : start + size], str(start + size) if start + size < len(items) else None

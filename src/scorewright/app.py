@@ -1,0 +1,78 @@
+"""Wiring: from settings to a running server or worker."""
+
+import asyncio
+import gc
+import sys
+from collections.abc import AsyncIterator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, closing, contextmanager
+
+from fastapi import FastAPI
+
+from scorewright import migrations
+from scorewright.api import application
+from scorewright.api.services import Services
+from scorewright.batching import Batcher
+from scorewright.db import Database
+from scorewright.engine import Engine
+from scorewright.errors import Invalid
+from scorewright.scorers.code import Limits, Sandbox
+from scorewright.settings import Settings
+from scorewright.traces import ingest
+from scorewright.traces.ingest import Batch
+from scorewright.traces.updates import Rejection
+from scorewright.workspaces import first_start, secret_key
+from scorewright.workspaces.access import Caller
+
+_THREADS = 32
+_REQUESTS_PER_COMMIT = 64
+
+
+@contextmanager
+def opened(settings: Settings) -> Iterator[tuple[Services, Caller]]:
+    """Open the store, making or upgrading it as needed. Also gives the first workspace's admin."""
+    data_dir = settings.data_dir.expanduser().absolute()
+    if not settings.database_url:
+        try:
+            data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            raise Invalid(f"Cannot use {data_dir} as the data folder: {error.strerror}.") from None
+    key = secret_key.load(settings, data_dir)
+    location = settings.database_url.get_secret_value() if settings.database_url else data_dir / "scorewright.db"
+    limits = Limits(
+        timeout_seconds=settings.sandbox_timeout_seconds,
+        memory_mb=settings.sandbox_memory_mb,
+        packages=settings.sandbox_packages,
+        processes=settings.sandbox_processes,
+    )
+    with closing(Database(location)) as db:
+        migrations.upgrade(db)
+        admin = db.commit(first_start.install, key)
+        batcher = Batcher[Batch, list[Rejection]](
+            lambda batches: db.commit(ingest.store, batches), max_items=_REQUESTS_PER_COMMIT
+        )
+        yield Services(settings, db, key, Sandbox(limits, private=[data_dir]), batcher), admin
+
+
+@asynccontextmanager
+async def scoring(services: Services) -> AsyncIterator[None]:
+    """Run the engine on the current event loop."""
+    # Threads mostly wait for the database, so the default of a few per core would queue ingest behind the engine.
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
+    try:
+        async with Engine(services.db, services.sandbox, services.settings).running():
+            yield
+    finally:
+        await services.sandbox.close()
+
+
+def create(services: Services) -> FastAPI:
+    return application.create(services, lambda _: scoring(services))
+
+
+def tune_interpreter() -> None:
+    """For a process that runs nothing but Scorewright, once it has loaded."""
+    # SQLite gives up the GIL at every step. Beside a busy thread, each step would otherwise wait 5 ms to get it back.
+    sys.setswitchinterval(0.0005)
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 100)

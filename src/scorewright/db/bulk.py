@@ -1,0 +1,61 @@
+"""Writing many rows in few statements. Rows are tuples in the order of `names`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from scorewright.db.database import dialect_of
+from scorewright.db.dialect import Values
+
+
+def insert(
+    conn: sa.Connection, table: sa.Table, names: Sequence[str], rows: Sequence[Values], *, on_conflict: str = ""
+) -> int:
+    """Return how many rows were written. `on_conflict` is the SQL that follows ON CONFLICT."""
+    tail = on_conflict and f" ON CONFLICT {on_conflict}"
+    return _execute(conn, table, names, rows, f"INSERT INTO {table.name} ({_listed(names)}) ", tail)
+
+
+def upsert(
+    conn: sa.Connection, table: sa.Table, names: Sequence[str], rows: Sequence[Values], *, key: Sequence[str]
+) -> None:
+    """Insert, or overwrite the row with the same key. No key may appear twice."""
+    changes = ", ".join(f'"{name}" = excluded."{name}"' for name in names if name not in key)
+    insert(conn, table, names, rows, on_conflict=f"({_listed(key)}) DO UPDATE SET {changes}")
+
+
+def update(conn: sa.Connection, table: sa.Table, names: Sequence[str], rows: Sequence[Values]) -> None:
+    """Update the rows whose key is the first of `names`."""
+    key, *others = names
+    changes = ", ".join(f'"{name}" = given."{name}"' for name in others)
+    tail = f') UPDATE {table.name} SET {changes} FROM given WHERE {table.name}."{key}" = given."{key}"'
+    _execute(conn, table, names, rows, f"WITH given ({_listed(names)}) AS (", tail)
+
+
+def _execute(
+    conn: sa.Connection, table: sa.Table, names: Sequence[str], rows: Sequence[Values], head: str, tail: str
+) -> int:
+    if not rows:
+        return 0
+    columns = [table.c[name] for name in names]
+    sources = dialect_of(conn).row_sources(columns, _converted(conn, columns, rows))
+    return sum(conn.exec_driver_sql(head + source + tail, parameters).rowcount for source, parameters in sources)
+
+
+def _converted(conn: sa.Connection, columns: Sequence[sa.Column[Any]], rows: Sequence[Values]) -> Sequence[Values]:
+    """Apply the column types' conversions, which SQL passed straight to the driver would skip."""
+    converters = [(i, c.type.process_bind_param) for i, c in enumerate(columns) if isinstance(c.type, sa.TypeDecorator)]
+    if not converters:
+        return rows
+    dialect = conn.dialect
+    lists = [list(row) for row in rows]
+    for position, convert in converters:
+        for row in lists:
+            if row[position] is not None:
+                row[position] = convert(row[position], dialect)
+    return lists
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(f'"{name}"' for name in names)

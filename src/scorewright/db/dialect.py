@@ -1,0 +1,78 @@
+"""What the two databases do differently, as one interface."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
+
+from scorewright import jsontext
+
+Condition = sa.ColumnElement[bool]
+Keys = Collection[int] | Collection[str]
+Values = Sequence[Any]
+
+
+class Dialect(ABC):
+    @abstractmethod
+    def insert(self, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
+        """An INSERT that can take ON CONFLICT."""
+
+    @abstractmethod
+    def among(self, column: sa.ColumnElement[Any], values: Keys, *, name: str | None = None) -> Condition:
+        """`column IN values` with one parameter, so the statement is cached and the list can be any length.
+
+        With a `name`, the statement can be run again with another list under that name.
+        """
+
+    @abstractmethod
+    def matches(self, column: sa.ColumnElement[str], pieces: Sequence[str], *, ignore_case: bool = False) -> Condition:
+        """The whole text is these literal pieces with anything between them. Case folding needs no locale."""
+
+    @abstractmethod
+    def next_serials(self, conn: sa.Connection, column: sa.Column[Any], count: int) -> Sequence[int]:
+        """Unused values of a serial key, rising, for rows that this transaction will insert before it asks again."""
+
+    @abstractmethod
+    def row_sources(
+        self, columns: Sequence[sa.Column[Any]], rows: Sequence[Values]
+    ) -> Iterator[tuple[str, tuple[Any, ...]]]:
+        """Queries, with their parameters, that together yield these rows."""
+
+    @abstractmethod
+    def lock(self, conn: sa.Connection, name: str) -> None:
+        """Wait until no other write transaction holds this name, and hold it to the end of this one."""
+
+    @abstractmethod
+    def _json_entries_sql(self, column: str) -> str: ...
+
+    def contains(self, column: sa.ColumnElement[str], text: str) -> Condition:
+        """The text is somewhere in the column, in any letter case."""
+        return self.matches(column, ["", jsontext.escape(text), ""], ignore_case=True)
+
+    def json_entries(self, column: str) -> sa.Subquery:
+        """Every value inside the JSON text in `column`, an SQL name from an enclosing query.
+
+        `path` joins keys with dots and leaves out array positions; `indexed_path` has them. `text` is a leaf's value
+        as text, and `number` is set when the leaf is a number.
+        """
+        entries = sa.text(self._json_entries_sql(column))
+        return entries.columns(
+            path=sa.Text, indexed_path=sa.Text, is_leaf=sa.Boolean, text=sa.Text, number=sa.Double
+        ).subquery()
+
+
+def case_class(character: str) -> str | None:
+    """`[éÉ]` for a letter with two cases. GLOB and regular expressions read it alike."""
+    forms = {form for form in (character, character.lower(), character.upper()) if len(form) == 1}
+    return f"[{''.join(sorted(forms))}]" if len(forms) > 1 else None
+
+
+def needs_case_classes(pieces: Sequence[str]) -> bool:
+    """LIKE folds the case of ASCII letters alone, and is much faster where that is enough."""
+    return any(not character.isascii() and case_class(character) for piece in pieces for character in piece)
+
+
+def like_pattern(pieces: Sequence[str]) -> str:
+    return "%".join(piece.replace("!", "!!").replace("%", "!%").replace("_", "!_") for piece in pieces)

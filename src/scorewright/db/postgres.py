@@ -1,0 +1,110 @@
+"""PostgreSQL: shared by any number of processes, which it also coordinates."""
+
+import logging
+import re
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from importlib.util import find_spec
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql
+
+from scorewright import jsontext
+from scorewright.db.dialect import Condition, Dialect, Keys, Values, case_class, like_pattern, needs_case_classes
+from scorewright.errors import Invalid
+
+CHANNEL = "scorewright"
+
+logger = logging.getLogger(__name__)
+
+
+def create_engine(url: str) -> sa.Engine:
+    scheme, _, rest = url.partition("://")
+    if scheme not in ("postgresql", "postgres", "postgresql+psycopg"):
+        raise Invalid("SCOREWRIGHT_DATABASE_URL must begin with postgresql://. Leave it unset to use SQLite.")
+    if find_spec("psycopg") is None:
+        raise Invalid('PostgreSQL needs an extra. In the Scorewright checkout, run: pip install ".[postgres]"')
+    # Prepared statements keep the plan made for an empty table. JIT takes longer than any of these queries.
+    options = {"prepare_threshold": None, "options": "-c jit=off", "connect_timeout": 5, "client_encoding": "utf8"}
+    return sa.create_engine(
+        f"postgresql+psycopg://{rest}", connect_args=options, pool_size=10, max_overflow=20, pool_timeout=10
+    )
+
+
+def listen(engine: sa.Engine, on_topic: Callable[[str], None], stop: threading.Event) -> None:
+    """Pass on other processes' wake-ups until stopped. Those lost in an outage are made up for by polling."""
+    import psycopg
+
+    args, options = engine.dialect.create_connect_args(engine.url)
+    while not stop.is_set():
+        try:
+            with psycopg.connect(*args, **options, autocommit=True, connect_timeout=5) as connection:
+                connection.execute(f"LISTEN {CHANNEL}")
+                while not stop.is_set():
+                    for notice in connection.notifies(timeout=0.5):
+                        on_topic(notice.payload)
+        except psycopg.OperationalError as error:
+            logger.debug("Not listening for wake-ups: %s", error)
+            stop.wait(1)
+
+
+class Postgres(Dialect):
+    def insert(self, table: sa.Table) -> postgresql.Insert:
+        return postgresql.insert(table)
+
+    def among(self, column: sa.ColumnElement[Any], values: Keys, *, name: str | None = None) -> Condition:
+        if isinstance(column.type, sa.Integer):
+            return column == sa.any_(sa.bindparam(name, list(values), postgresql.ARRAY(sa.BigInteger)))
+        texts = [jsontext.escape(str(value)) for value in values]
+        return column == sa.any_(sa.bindparam(name, texts, postgresql.ARRAY(sa.Text)))
+
+    def matches(self, column: sa.ColumnElement[str], pieces: Sequence[str], *, ignore_case: bool = False) -> Condition:
+        if ignore_case and needs_case_classes(pieces):
+            pattern = ".*".join("".join(case_class(c) or re.escape(c) for c in piece) for piece in pieces)
+            return column.bool_op("~")(sa.literal(f"^{pattern}$", sa.Text))
+        like = sa.literal(like_pattern(pieces), sa.Text)
+        return column.ilike(like, escape="!") if ignore_case else column.like(like, escape="!")
+
+    def next_serials(self, conn: sa.Connection, column: sa.Column[Any], count: int) -> Sequence[int]:
+        sequence = f"{column.table.name}_{column.name}_seq"
+        return conn.scalars(sa.select(sa.func.nextval(sequence)).select_from(sa.func.generate_series(1, count))).all()
+
+    def row_sources(
+        self, columns: Sequence[sa.Column[Any]], rows: Sequence[Values]
+    ) -> Iterator[tuple[str, tuple[Any, ...]]]:
+        arrays = ", ".join(f"%b::{_array_type(column.type)}[]" for column in columns)
+        yield f"SELECT * FROM unnest({arrays})", tuple(map(list, zip(*rows, strict=True)))
+
+    def lock(self, conn: sa.Connection, name: str) -> None:
+        conn.execute(sa.select(sa.func.pg_advisory_xact_lock(sa.func.hashtextextended(name, 0))))
+
+    def _json_entries_sql(self, column: str) -> str:
+        # The json type, unlike jsonb, leaves numbers as text, so that one beyond every range cannot fail a query.
+        return f"""
+            WITH RECURSIVE entry(path, indexed_path, value) AS (
+                SELECT NULL::text COLLATE "C", NULL::text COLLATE "C", {column}::json
+                UNION ALL
+                SELECT concat_ws('.', entry.path, child.key),
+                       concat_ws('.', entry.indexed_path, child.key, child.place), child.value
+                FROM entry, LATERAL (
+                    SELECT key, NULL::bigint AS place, value
+                    FROM json_each(CASE json_typeof(entry.value) WHEN 'object' THEN entry.value END)
+                    UNION ALL
+                    SELECT NULL, ordinality - 1, value
+                    FROM json_array_elements(CASE json_typeof(entry.value) WHEN 'array' THEN entry.value END)
+                    WITH ORDINALITY
+                ) AS child
+            )
+            SELECT path, indexed_path, json_typeof(value) NOT IN ('object', 'array') AS is_leaf,
+                   (value #>> '{{}}') COLLATE "C" AS text,
+                   CASE WHEN json_typeof(value) = 'number'
+                         AND value::text ~ '^[-0-9.]{{1,99}}([eE][-+]?1?[0-9]?[0-9])?$'
+                        THEN value::text::float8 END AS number
+            FROM entry WHERE path IS NOT NULL
+        """
+
+
+def _array_type(kind: sa.types.TypeEngine[Any]) -> str:
+    kinds = ((sa.Integer, "bigint"), (sa.Float, "float8"), (sa.Boolean, "boolean"), (sa.LargeBinary, "bytea"))
+    return next((name for base, name in kinds if isinstance(kind, base)), "text")

@@ -1,0 +1,113 @@
+"""SQLite: one file, write-ahead logged, synced at every commit."""
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import sqlite
+
+from scorewright.db.columns import Json
+from scorewright.db.dialect import Condition, Dialect, Keys, Values, case_class, like_pattern, needs_case_classes
+
+_MAX_ROWS_PER_STATEMENT = 256
+_COARSE_COLUMNS = {"workspace_id", "project_id", "dataset_id", "rule_id", "key", "status", "generation", "is_bulk"}
+
+
+def create_engine(path: Path, *, writer: bool) -> sa.Engine:
+    """Transactions are begun by hand, since the driver would begin them late and without the write lock."""
+
+    def connect() -> sqlite3.Connection:
+        connection = sqlite3.connect(path, timeout=30, isolation_level=None, check_same_thread=False)
+        if writer:
+            connection.executescript(
+                """
+                PRAGMA page_size = 8192;
+                PRAGMA journal_mode = WAL;
+                PRAGMA synchronous = FULL;
+                PRAGMA foreign_keys = ON;
+                PRAGMA cache_size = -32768;
+                PRAGMA temp_store = MEMORY;
+                PRAGMA wal_autocheckpoint = 4000;
+                PRAGMA journal_size_limit = 134217728;
+                """
+            )
+        else:
+            connection.execute("PRAGMA query_only = ON")
+        return connection
+
+    size, overflow = (1, 0) if writer else (8, -1)
+    return sa.create_engine(
+        "sqlite://", creator=connect, poolclass=sa.QueuePool, pool_size=size, max_overflow=overflow, pool_use_lifo=True
+    )
+
+
+def fix_query_plans(conn: sa.Connection, metadata: sa.MetaData) -> None:
+    """Tell the planner what a large store looks like, so that plans do not depend on when ANALYZE last ran.
+
+    With no statistics it takes a project for ten rows, and scans one to find a trace.
+    """
+    conn.exec_driver_sql("ANALYZE sqlite_schema")
+    conn.exec_driver_sql("DELETE FROM sqlite_stat1")
+    for table in metadata.tables:
+        indexes = conn.exec_driver_sql("SELECT name, partial FROM pragma_index_list(?)", (table,)).all()
+        for index, is_partial in indexes:
+            rows = [200_000 if is_partial else 1_000_000]
+            for column in conn.exec_driver_sql("SELECT name FROM pragma_index_info(?)", (index,)).scalars():
+                rows.append(max(1, rows[-1] // (4 if column in _COARSE_COLUMNS else 200_000)))
+            conn.exec_driver_sql("INSERT INTO sqlite_stat1 VALUES (?, ?, ?)", (table, index, " ".join(map(str, rows))))
+    conn.exec_driver_sql("ANALYZE sqlite_schema")
+
+
+class SQLite(Dialect):
+    def insert(self, table: sa.Table) -> sqlite.Insert:
+        return sqlite.insert(table)
+
+    def among(self, column: sa.ColumnElement[Any], values: Keys, *, name: str | None = None) -> Condition:
+        items = sa.func.json_each(sa.bindparam(name, list(values), Json)).table_valued("value")
+        return column.in_(sa.select(items.c.value))
+
+    def matches(self, column: sa.ColumnElement[str], pieces: Sequence[str], *, ignore_case: bool = False) -> Condition:
+        if ignore_case and not needs_case_classes(pieces):
+            return column.like(sa.literal(like_pattern(pieces), sa.Text), escape="!")
+
+        def literal(character: str) -> str:
+            return (ignore_case and case_class(character)) or (f"[{character}]" if character in "*?[" else character)
+
+        pattern = "*".join("".join(map(literal, piece)) for piece in pieces)
+        return column.bool_op("GLOB")(sa.literal(pattern, sa.Text))
+
+    def next_serials(self, conn: sa.Connection, column: sa.Column[Any], count: int) -> Sequence[int]:
+        first = (conn.scalar(sa.select(sa.func.max(column))) or 0) + 1
+        return range(first, first + count)
+
+    def row_sources(
+        self, columns: Sequence[sa.Column[Any]], rows: Sequence[Values]
+    ) -> Iterator[tuple[str, tuple[Any, ...]]]:
+        # `executemany` gives up the GIL at every row, and then waits for it. Powers of two keep few statements cached.
+        placeholders = f"({','.join('?' * len(columns))})"
+        done = 0
+        while done < len(rows):
+            count = min(_MAX_ROWS_PER_STATEMENT, 1 << (len(rows) - done).bit_length() - 1)
+            yield f"VALUES {','.join([placeholders] * count)}", tuple(chain.from_iterable(rows[done : done + count]))
+            done += count
+
+    def lock(self, conn: sa.Connection, name: str) -> None:
+        """Write transactions already take turns."""
+
+    def _json_entries_sql(self, column: str) -> str:
+        return f"""
+            WITH RECURSIVE entry(path, indexed_path, type, value) AS (
+                SELECT key, key, type, value FROM json_each({column})
+                UNION ALL
+                SELECT CASE entry.type WHEN 'array' THEN entry.path ELSE entry.path || '.' || child.key END,
+                       entry.indexed_path || '.' || child.key, child.type, child.value
+                FROM entry, json_each(CASE WHEN entry.type IN ('object', 'array') THEN entry.value END) AS child
+            )
+            SELECT path, indexed_path, type NOT IN ('object', 'array') AS is_leaf,
+                   CASE WHEN type IN ('true', 'false') THEN type ELSE CAST(value AS TEXT) END AS text,
+                   CASE WHEN type IN ('integer', 'real') THEN CAST(value AS REAL) END AS number
+            FROM entry
+        """

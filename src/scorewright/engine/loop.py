@@ -1,0 +1,119 @@
+"""The engine's loop. One step is one transaction: match changes, feed a backfill, lease jobs."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from scorewright import clock
+from scorewright.db import Database
+from scorewright.engine.lanes import Lanes
+from scorewright.engine.matching import Matcher
+from scorewright.errors import NotFound, Unavailable
+from scorewright.rules import backfills, jobs, removal
+from scorewright.rules import store as rules
+from scorewright.rules.jobs import Job, Lane
+from scorewright.rules.rule import Rule
+from scorewright.scorers.code import Sandbox
+from scorewright.settings import Settings
+from scorewright.traces import changes
+
+# Wake-ups do the work. This catches delays and leases that end, and other processes on the same SQLite file.
+_POLL_SECONDS = 0.5
+_DRAIN_SECONDS = 5
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Step:
+    leased: list[tuple[Lane, Rule, list[Job]]]
+    spent_rules: list[Rule]
+    wait_seconds: float
+
+
+class Engine:
+    def __init__(self, db: Database, sandbox: Sandbox, settings: Settings) -> None:
+        self._db = db
+        self._settings = settings
+        self._woken = asyncio.Event()
+        self._is_stopping = False
+        self._lanes = Lanes(db, sandbox, self._woken.set)
+        self._stamp: object = None
+        self._rules: dict[str, Rule] = {}
+        self._matcher = Matcher([], 0)
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        loop = asyncio.get_running_loop()
+
+        def wake(topic: str) -> None:
+            loop.call_soon_threadsafe(self._woken.set)
+
+        with self._db.listening(wake):
+            stepping, renewing = asyncio.create_task(self._keep_stepping()), asyncio.create_task(self._keep_leases())
+            try:
+                yield
+            finally:
+                self._is_stopping = True
+                self._woken.set()
+                await stepping
+                with suppress(Unavailable):
+                    await self._lanes.drain(_DRAIN_SECONDS)
+                renewing.cancel()
+
+    async def _keep_stepping(self) -> None:
+        while not self._is_stopping:
+            self._woken.clear()
+            try:
+                wait_seconds = await self._step()
+            except Exception as error:
+                logger.warning("The engine will try again: %s", error, exc_info=not isinstance(error, Unavailable))
+                await asyncio.sleep(1)
+                continue
+            with suppress(TimeoutError):
+                async with asyncio.timeout(wait_seconds):
+                    await self._woken.wait()
+
+    async def _step(self) -> float:
+        step = await asyncio.to_thread(self._db.commit, self._plan)
+        for lane, rule, leased in step.leased:
+            self._lanes.start(lane, rule, leased)
+        for rule in step.spent_rules:
+            with suppress(NotFound):
+                await asyncio.to_thread(removal.detach, self._db, rule.workspace_id, rule.id)
+        return step.wait_seconds
+
+    def _plan(self, conn: sa.Connection) -> _Step:
+        claimed = changes.claim(conn)
+        # Read after the claim, the rules include any that was attached before a claimed change was made.
+        if (stamp := rules.stamp(conn)) != self._stamp:
+            self._rules = {rule.id: rule for rule in rules.enabled(conn)}
+            self._matcher = Matcher(self._rules.values(), self._settings.trace_quiet_seconds)
+            self._stamp = stamp
+        has_more = self._matcher.match_changes(conn, claimed)
+        next_quiet_at = self._matcher.match_quiet_traces(conn)
+        has_fed, backfilled = backfills.advance(conn, self._rules)
+
+        leased = []
+        for lane in jobs.due_lanes(conn):
+            rule = self._rules.get(lane[0])
+            room = self._lanes.room(lane, rule) if rule else 0
+            if rule and room and (batch := jobs.lease(conn, lane, room, self._settings.lease_seconds)):
+                leased.append((lane, rule, batch))
+
+        wait_seconds = 0 if has_more or has_fed else _POLL_SECONDS
+        if next_quiet_at is not None:
+            wait_seconds = min(wait_seconds, max((next_quiet_at - clock.now()) / clock.SECOND, 0.01))
+        return _Step(leased, [rule for rule in backfilled if rule.is_transient], wait_seconds)
+
+    async def _keep_leases(self) -> None:
+        seconds = self._settings.lease_seconds
+        while True:
+            await asyncio.sleep(seconds / 3)
+            if leased := self._lanes.leased:
+                with suppress(Unavailable):
+                    await asyncio.to_thread(self._db.commit, jobs.renew, leased, seconds)

@@ -1,0 +1,126 @@
+"""Turning noted changes into jobs.
+
+Most rules fire as soon as a run has ended. One that reads the rest of the trace waits until the trace has been quiet
+for a moment, and looks again after every later change.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from functools import lru_cache
+from typing import Literal
+
+import sqlalchemy as sa
+
+from scorewright import clock
+from scorewright.db import Dialect, dialect_of
+from scorewright.rules import coverage, jobs
+from scorewright.rules.rule import Rule
+from scorewright.rules.tables import waiting_traces
+from scorewright.traces import changes
+from scorewright.traces.changes import Cause, Change
+from scorewright.traces.tables import runs
+
+_TRACES_PER_STEP = 500
+
+Reach = Literal["runs", "their_traces", "traces"]
+
+
+class Matcher:
+    """For one set of enabled rules."""
+
+    def __init__(self, rules: Iterable[Rule], quiet_seconds: float) -> None:
+        self._quiet = round(quiet_seconds * clock.SECOND)
+        self._by_project: defaultdict[str, list[Rule]] = defaultdict(list)
+        self._waiting: list[Rule] = []
+        for rule in rules:
+            if not rule.is_transient:
+                self._by_project[rule.project_id].append(rule)
+                if rule.waits_for_trace:
+                    self._waiting.append(rule)
+
+    def match_changes(self, conn: sa.Connection, claimed: Sequence[Change]) -> bool:
+        """Returns whether there may be more."""
+        direct: defaultdict[tuple[Rule, Cause, Reach], set[int]] = defaultdict(set)
+        disturbed: set[int] = set()
+        given_feedback: set[int] = set()
+        for change in claimed:
+            keys = change.feedback_keys
+            if keys is None:
+                disturbed.update(change.run_seqs)
+            elif not change.cause.generation and any(rule.is_chained_to(keys) for rule in self._waiting):
+                given_feedback.update(change.run_seqs)
+            for rule in self._by_project.get(change.project_id, ()):
+                if keys is not None and not rule.is_chained_to(keys):
+                    continue
+                # A re-run's traces went quiet long ago.
+                if not rule.waits_for_trace or change.cause.generation:
+                    reach: Reach = "their_traces" if rule.reads_feedback_of_trace else "runs"
+                    direct[rule, change.cause, reach].update(change.run_seqs)
+        for (rule, cause, reach), seqs in direct.items():
+            jobs.enqueue(conn, _enqueuer(rule, dialect_of(conn), reach), cause, keys=sorted(seqs))
+        self._wait(conn, disturbed, restart=True)
+        self._wait(conn, given_feedback, restart=False)
+        return bool(claimed) and changes.are_waiting(conn)
+
+    def match_quiet_traces(self, conn: sa.Connection) -> int | None:
+        """Returns when the next trace will have been quiet for long enough."""
+        due_at = conn.scalar(_NEXT_DUE)
+        if due_at is None or due_at > clock.now():
+            return due_at
+        by_project = defaultdict(list)
+        for project_id, trace_id in conn.execute(_TAKE_DUE, {"now": clock.now()}).all():
+            by_project[project_id].append(trace_id)
+        for project_id, trace_ids in by_project.items():
+            for rule in self._by_project.get(project_id, ()):
+                if rule.waits_for_trace:
+                    jobs.enqueue(conn, _enqueuer(rule, dialect_of(conn), "traces"), changes.LIVE, keys=trace_ids)
+        return conn.scalar(_NEXT_DUE)
+
+    def _wait(self, conn: sa.Connection, seqs: Collection[int], *, restart: bool) -> None:
+        """Have these runs' traces matched once quiet. Feedback does not disturb a trace, so it restarts no wait."""
+        if not seqs or not self._waiting:
+            return
+        dialect = dialect_of(conn)
+        changed = runs.alias()
+        # A trace can span projects, and its root's end in one is what a rule in another waits for.
+        traces = sa.select(runs.c.project_id, runs.c.trace_id, sa.literal(clock.now() + self._quiet * restart)).where(
+            runs.c.trace_id.in_(sa.select(changed.c.trace_id).where(dialect.among(changed.c.seq, seqs))),
+            dialect.among(runs.c.project_id, {rule.project_id for rule in self._waiting}),
+        )
+        insert = dialect.insert(waiting_traces).from_select(["project_id", "trace_id", "due_at"], traces.distinct())
+        if restart:
+            key = waiting_traces.primary_key.columns
+            conn.execute(insert.on_conflict_do_update(index_elements=key, set_={"due_at": insert.excluded.due_at}))
+        else:
+            conn.execute(insert.on_conflict_do_nothing())
+
+
+_KEY = (waiting_traces.c.project_id, waiting_traces.c.trace_id)
+_NEXT_DUE: sa.Select[int | None] = sa.select(sa.func.min(waiting_traces.c.due_at))
+_TAKE_DUE = (
+    waiting_traces.delete()
+    .where(
+        sa.tuple_(*_KEY).in_(
+            sa.select(*_KEY)
+            .where(waiting_traces.c.due_at <= sa.bindparam("now"))
+            .order_by(waiting_traces.c.due_at)
+            .limit(_TRACES_PER_STEP)
+            .with_for_update(skip_locked=True)
+        )
+    )
+    .returning(*_KEY)
+)
+
+
+@lru_cache(maxsize=2048)
+def _enqueuer(rule: Rule, dialect: Dialect, reach: Reach) -> sa.Insert:
+    """Takes `keys`: run seqs, or trace ids for the reach "traces". Building it takes longer than running it."""
+    given = runs.alias()
+    key = given.c.trace_id if reach == "traces" else given.c.seq
+    trace_ids = sa.select(given.c.trace_id).where(dialect.among(key, [], name="keys"))
+    if reach == "their_traces":
+        in_reach: sa.ColumnElement[bool] = runs.c.trace_id.in_(trace_ids)
+    else:
+        in_reach = dialect.among(runs.c[key.name], [], name="keys")
+    matches = coverage.matches(rule, dialect, trace_ids=trace_ids)
+    return jobs.enqueuer(rule.id, dialect, in_reach, coverage.is_recent(rule, dialect), *matches)

@@ -1,0 +1,106 @@
+"""Committing outcomes. A job's end and its feedback commit together, so a score is never missing or doubled."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from scorewright import ids, jsontext
+from scorewright.evaluators import store as evaluators
+from scorewright.rules import backfills, jobs
+from scorewright.rules import store as rules
+from scorewright.rules.jobs import Ending, Job, Status
+from scorewright.rules.rule import Rule
+from scorewright.scorers.contract import Blocked, Failed, NotApplicable, Outcome, Score, Scored, Skipped
+from scorewright.traces import changes, feedback
+from scorewright.traces.changes import Cause
+from scorewright.traces.feedback import NewFeedback
+from scorewright.traces.run import Run
+
+_STATUSES: dict[type, Status] = {
+    NotApplicable: "not_applicable",
+    Skipped: "skipped",
+    Failed: "failed",
+    Blocked: "blocked",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    job: Job
+    run: Run
+    outcome: Outcome
+
+
+def record(conn: sa.Connection, batches: Sequence[tuple[Rule, Sequence[Result]]]) -> None:
+    by_rule: defaultdict[Rule, list[Result]] = defaultdict(list)
+    for rule, results in batches:
+        by_rule[rule].extend(results)
+    # Workers that lock rules in the same order cannot deadlock on them.
+    for rule in sorted(by_rule, key=lambda rule: rule.id):
+        if rules.lock(conn, rule.id):
+            held = jobs.still_held(conn, [result.job for result in by_rule[rule]])
+            _record(conn, rule, [result for result in by_rule[rule] if (result.job.seq, result.job.lease) in held])
+
+
+def _record(conn: sa.Connection, rule: Rule, results: list[Result]) -> None:
+    answered = jobs.newest_answers(conn, rule.id, [result.run.seq for result in results])
+    newest = dict(answered)
+    endings = []
+    answers: defaultdict[Cause, list[Result]] = defaultdict(list)
+    for result in sorted(results, key=lambda result: -result.job.generation):
+        job, outcome = result.job, result.outcome
+        if newest.get(job.run_seq, -1) > job.generation:
+            endings.append(Ending(job, "superseded", "A newer re-run had already scored this run."))
+            continue
+        if isinstance(outcome, Scored):
+            endings.append(Ending(job, "scored", None, list(map(_logged, outcome.scores)), outcome.log or None))
+        else:
+            endings.append(Ending(job, _STATUSES[type(outcome)], outcome.reason, None, outcome.log or None))
+        if isinstance(outcome, Scored | NotApplicable):
+            newest[job.run_seq] = job.generation
+            answers[job.cause].append(result)
+    jobs.end(conn, endings, rule.evaluator_version)
+    for cause, answering in answers.items():
+        _replace_feedback(conn, rule, answering, cause, [r.run.seq for r in answering if r.run.seq in answered])
+
+    finished = Counter(ending.job.backfill_seq for ending in endings)
+    failed = Counter(ending.job.backfill_seq for ending in endings if ending.status == "failed")
+    for backfill_seq in filter(None, finished):
+        backfills.add_finished(conn, backfill_seq, finished[backfill_seq], failed[backfill_seq])
+
+
+def _replace_feedback(
+    conn: sa.Connection, rule: Rule, results: Sequence[Result], cause: Cause, scored_before: list[int]
+) -> None:
+    earlier = feedback.withdraw(conn, rule.id, scored_before) if scored_before else {}
+    named = {"rule_id": rule.id, "evaluator_id": rule.evaluator_id, "evaluator_version": rule.evaluator_version}
+    source = jsontext.store({"metadata": named})
+    items = []
+    for result in results:
+        for score in result.outcome.scores if isinstance(result.outcome, Scored) else ():
+            # A person's correction is about the run, so it outlives the score that it corrected.
+            old = earlier.pop((result.run.seq, score.key), None)
+            item = NewFeedback(
+                id=old.id if old else ids.new(),
+                key=score.key,
+                score=score.score,
+                value=score.value,
+                comment=score.comment,
+                correction=old.correction if old else None,
+                source_type="evaluator",
+                source=source,
+                rule_id=rule.id,
+            )
+            items.append((item, result.run))
+    feedback.save(conn, rule.workspace_id, items, cause=cause)
+    evaluators.learn_keys(conn, rule.evaluator, {item.key for item, _ in items})
+    if earlier:
+        gone = ((row.project_id, row.run_seq) for row in earlier.values())
+        changes.note(conn, gone, feedback_keys={key for _, key in earlier}, cause=cause)
+
+
+def _logged(score: Score) -> dict[str, Any]:
+    return {"key": score.key, "score": score.score, "value": score.value, "comment": score.comment}

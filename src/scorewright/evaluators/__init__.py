@@ -1,0 +1,1 @@
+"""Evaluators: saved, versioned definitions that belong to a workspace."""

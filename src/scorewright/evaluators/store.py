@@ -1,0 +1,165 @@
+"""Saving and finding evaluators. Each edit of a name or definition makes a version, and none is ever changed."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from scorewright import clock, ids
+from scorewright.db import dialect_of
+from scorewright.db.dialect import Condition
+from scorewright.errors import Conflict, Invalid, NotFound
+from scorewright.evaluators import definitions
+from scorewright.evaluators.definitions import Definition
+from scorewright.evaluators.tables import evaluators, versions
+from scorewright.scorers.contract import MAX_KEY_LENGTH
+from scorewright.workspaces.access import Caller
+from scorewright.workspaces.tables import users
+
+_MAX_LISTED_KEYS = 100
+
+
+@dataclass(frozen=True)
+class Evaluator:
+    id: str
+    workspace_id: str
+    version: int
+    feedback_keys: list[str]
+    metadata: dict[str, Any] | None
+    created_by: str | None
+    created_at: int
+    updated_at: int
+    name: str
+    definition: Definition
+    creator_name: str | None
+
+
+@dataclass(frozen=True)
+class Version:
+    version: int
+    name: str
+    definition: Definition
+    created_at: int
+    creator_name: str | None
+
+
+def create(
+    conn: sa.Connection, caller: Caller, name: str, definition: Definition, metadata: dict[str, Any] | None = None
+) -> Evaluator:
+    evaluator_id, now = ids.new(), clock.now()
+    conn.execute(
+        evaluators.insert().values(
+            id=evaluator_id,
+            workspace_id=caller.workspace_id,
+            version=1,
+            feedback_keys=definitions.feedback_keys(definition, name),
+            metadata=metadata,
+            created_by=caller.user_id,
+            created_at=now,
+            updated_at=now,
+        )
+    )
+    _add_version(conn, caller, evaluator_id, 1, name, definition)
+    return get(conn, caller.workspace_id, evaluator_id)
+
+
+def update(
+    conn: sa.Connection,
+    caller: Caller,
+    current: Evaluator,
+    name: str,
+    definition: Definition,
+    metadata: dict[str, Any] | None,
+) -> Evaluator:
+    """Refused if someone else has edited it since `current` was read."""
+    values: dict[str, Any] = {"metadata": metadata, "updated_at": clock.now()}
+    is_edit = (name, definition) != (current.name, current.definition)
+    if is_edit:
+        values |= {"version": current.version + 1, "feedback_keys": definitions.feedback_keys(definition, name)}
+    is_unchanged = (evaluators.c.id == current.id) & (evaluators.c.version == current.version)
+    if not conn.execute(evaluators.update().where(is_unchanged).values(values)).rowcount:
+        raise edited_since(get(conn, caller.workspace_id, current.id), current.version)
+    if is_edit:
+        _add_version(conn, caller, current.id, current.version + 1, name, definition)
+    return get(conn, caller.workspace_id, current.id)
+
+
+def edited_since(evaluator: Evaluator, version: int) -> Conflict:
+    return Conflict(
+        f'"{evaluator.name}" is now at version {evaluator.version}, and this edit was of version {version}.'
+    )
+
+
+def get(conn: sa.Connection, workspace_id: str, evaluator_id: str) -> Evaluator:
+    for evaluator in _where(conn, evaluators.c.workspace_id == workspace_id, evaluators.c.id == evaluator_id):
+        return evaluator
+    raise NotFound(f"There is no evaluator {evaluator_id}.")
+
+
+def in_workspace(conn: sa.Connection, workspace_id: str) -> list[Evaluator]:
+    return _where(conn, evaluators.c.workspace_id == workspace_id)
+
+
+def by_id(conn: sa.Connection, evaluator_ids: Collection[str]) -> dict[str, Evaluator]:
+    return {each.id: each for each in _where(conn, dialect_of(conn).among(evaluators.c.id, evaluator_ids))}
+
+
+def list_versions(conn: sa.Connection, evaluator: Evaluator) -> list[Version]:
+    """Newest first."""
+    query = (
+        sa.select(versions, users.c.name.label("creator_name"))
+        .outerjoin(users, users.c.id == versions.c.created_by)
+        .where(versions.c.evaluator_id == evaluator.id)
+        .order_by(versions.c.version.desc())
+    )
+    return [
+        Version(row.version, row.name, definitions.load(row.definition), row.created_at, row.creator_name)
+        for row in conn.execute(query)
+    ]
+
+
+def learn_keys(conn: sa.Connection, evaluator: Evaluator, keys: Iterable[str]) -> None:
+    """Add the keys that this version has returned and that its definition did not show."""
+    unlisted = sorted(set(keys).difference(evaluator.feedback_keys))
+    if not unlisted:
+        return
+    is_current = (evaluators.c.id == evaluator.id) & (evaluators.c.version == evaluator.version)
+    for listed in conn.scalars(sa.select(evaluators.c.feedback_keys).where(is_current)).all():
+        completed = list(dict.fromkeys([*listed, *unlisted]))[:_MAX_LISTED_KEYS]
+        if len(completed) > len(listed):
+            conn.execute(evaluators.update().where(is_current).values(feedback_keys=completed))
+
+
+def delete(conn: sa.Connection, evaluator: Evaluator) -> None:
+    conn.execute(evaluators.delete().where(evaluators.c.id == evaluator.id))
+
+
+def _add_version(
+    conn: sa.Connection, caller: Caller, evaluator_id: str, version: int, name: str, definition: Definition
+) -> None:
+    # A bare value is filed under the name, so a name must be fit to be a key.
+    if not name.strip() or len(name) > MAX_KEY_LENGTH:
+        raise Invalid(f"An evaluator's name must have from 1 to {MAX_KEY_LENGTH} characters.")
+    conn.execute(
+        versions.insert().values(
+            evaluator_id=evaluator_id,
+            version=version,
+            name=name,
+            definition=definitions.dump(definition),
+            created_by=caller.user_id,
+            created_at=clock.now(),
+        )
+    )
+
+
+def _where(conn: sa.Connection, *conditions: Condition) -> list[Evaluator]:
+    is_current = (versions.c.evaluator_id == evaluators.c.id) & (versions.c.version == evaluators.c.version)
+    query = (
+        sa.select(evaluators, versions.c.name, versions.c.definition, users.c.name.label("creator_name"))
+        .join_from(evaluators, versions, is_current)
+        .outerjoin(users, users.c.id == evaluators.c.created_by)
+        .where(*conditions)
+    )
+    rows = conn.execute(query).mappings()
+    return [Evaluator(**{**row, "definition": definitions.load(row["definition"])}) for row in rows]

@@ -1,0 +1,7 @@
+"""The filter language: text to tree to SQL. Lists, previews, live matching and backfills all use this one compiler."""
+
+from scorewright.filters.parse import parse
+from scorewright.filters.sql import Tables, to_sql
+from scorewright.filters.tree import Node, Search, clauses, feedback_keys, reads_usage, unparse
+
+__all__ = ["Node", "Search", "Tables", "clauses", "feedback_keys", "parse", "reads_usage", "to_sql", "unparse"]

@@ -1,0 +1,179 @@
+"""From a tree to a SQL condition that gives the same answer on both databases, and that no payload can fail."""
+
+import json
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from scorewright import jsontext
+from scorewright.db import Dialect
+from scorewright.db.dialect import Condition
+from scorewright.filters.fields import Kind
+from scorewright.filters.tree import And, Compare, Entry, Node, Not, Or, Scalar, Search
+from scorewright.filters.values import MAX_PATTERN_LENGTH, as_number
+
+Column = sa.ColumnElement[Any]
+
+_ORDER = {"gt": operator.gt, "gte": operator.ge, "lt": operator.lt, "lte": operator.le}
+_FEEDBACK_COLUMNS = {"feedback_key": "key", "feedback_score": "score", "feedback_value": "label"}
+# An escaped backslash steps aside first, so that what follows it is not read as an escape.
+_UNESCAPES = (("\\\\", "\1"), ("\\n", "\n"), ("\\r", "\r"), ("\\t", "\t"), ('\\"', '"'), ("\1", "\\"))
+
+
+@dataclass(frozen=True)
+class Tables:
+    """What a filter reads. `runs` is the table or alias that the enclosing query selects from."""
+
+    runs: sa.FromClause
+    payloads: sa.Table
+    feedback: sa.Table
+
+
+def to_sql(node: Node, tables: Tables, dialect: Dialect) -> Condition:
+    compiler = _Compiler(tables, dialect)
+    return _logic(node, compiler.on_run)
+
+
+def _logic(node: Node, leaf: Callable[[Any], Condition]) -> Condition:
+    match node:
+        case And():
+            return sa.and_(*(_logic(part, leaf) for part in node.parts))
+        case Or():
+            return sa.or_(*(_logic(part, leaf) for part in node.parts))
+        case Not():
+            return _negated(_logic(node.part, leaf))
+        case _:
+            return leaf(node)
+
+
+def _negated(condition: Condition) -> Condition:
+    """A test of a missing value is false, so its negation is true. SQL's NOT would leave it unknown."""
+    return sa.Grouping(condition).is_not(sa.literal_column("TRUE"))
+
+
+class _Compiler:
+    def __init__(self, tables: Tables, dialect: Dialect) -> None:
+        self.runs = tables.runs
+        self.payload = tables.payloads.alias("payload")
+        self.feedback = tables.feedback.alias()
+        self.dialect = dialect
+
+    def on_run(self, node: Compare | Search | Entry) -> Condition:
+        if isinstance(node, Entry):
+            return self.some_feedback(node) if node.family == "feedback" else self.some_json_entry(node)
+        if isinstance(node, Search):
+            found = (self.contains(name, [node.text]) for name in ("inputs", "outputs", "error", "metadata", "tags"))
+            return self.dialect.contains(self.runs.c.name, node.text) | self.in_payload(sa.or_(*found))
+        if node.field.kind is Kind.CONTENT:
+            return self.in_payload(self.on_content(node))
+        if node.field.name == "is_root":
+            wants_root = node.values[0] == (node.operator == "eq")
+            return self.runs.c.parent_run_id.is_(None) if wants_root else self.runs.c.parent_run_id.is_not(None)
+        if node.field.name == "latency":
+            return self.test(node, self.runs.c.end_time - self.runs.c.start_time)
+        return self.test(node, self.runs.c[node.field.name])
+
+    def in_payload(self, condition: Condition) -> Condition:
+        return sa.exists().where(self.payload.c.seq == self.runs.c.seq, condition).correlate_except(self.payload)
+
+    def on_content(self, node: Compare) -> Condition:
+        name, text = node.field.name, str(node.values[0])
+        if node.operator in ("eq", "neq"):
+            return self.test(node, self.payload.c[name])
+        found = self.contains(name, [text] if node.operator == "has" else text.split("%"))
+        return _negated(found) if node.operator == "notlike" else found
+
+    def contains(self, name: str, pieces: list[str]) -> Condition:
+        pieces = ["", *map(jsontext.escape, filter(None, pieces)), ""]
+        column: Column = self.payload.c[name]
+        if name == "error":
+            return self.dialect.matches(column, pieces, ignore_case=True)
+        spelled = [json.dumps(piece, ensure_ascii=False)[1:-1] for piece in pieces]
+        if any("\\u" in piece for piece in spelled) or not any(piece[:1].lower() in tuple("nrt\\") for piece in pieces):
+            return self.dialect.matches(column, spelled, ignore_case=True)
+        # In JSON text a line break before "ice" reads "\nice", so check the few hits again with escapes resolved.
+        resolved = column
+        for escape, character in _UNESCAPES:
+            resolved = sa.func.replace(resolved, escape, character)
+        return self.dialect.matches(column, spelled, ignore_case=True) & self.dialect.matches(
+            resolved, pieces, ignore_case=True
+        )
+
+    def some_feedback(self, entry: Entry) -> Condition:
+        def leaf(node: Compare) -> Condition:
+            column = self.feedback.c[_FEEDBACK_COLUMNS.get(node.field.name, "source_type")]
+            return self.test(node, column) & column.is_not(None) if node.values != (None,) else self.test(node, column)
+
+        passes = _logic(And(entry.parts), leaf)
+        return sa.exists().where(self.feedback.c.run_seq == self.runs.c.seq, passes).correlate_except(self.feedback)
+
+    def some_json_entry(self, entry: Entry) -> Condition:
+        entries = self.dialect.json_entries(f"payload.{entry.family}")
+
+        def leaf(node: Compare) -> Condition:
+            if node.field.kind is Kind.KEY:
+                return self.test(node, entries.c.path) | self.test(node, entries.c.indexed_path)
+            return self.on_json_value(node, entries.c.text, entries.c.number)
+
+        passes = [_logic(part, leaf) for part in entry.parts]
+        if not all(isinstance(part, Compare) and part.field.kind is Kind.KEY for part in entry.parts):
+            passes.append(entries.c.is_leaf)
+        found = sa.exists().select_from(entries).where(*passes).correlate_except(entries)
+        # Taking JSON apart is slow, and most runs can be ruled out by their text.
+        hints = [self.dialect.matches(self.payload.c[entry.family], ["", hint, ""]) for hint in _text_hints(entry)]
+        return self.in_payload(sa.and_(*hints, found))
+
+    def on_json_value(self, node: Compare, text: Column, number: Column) -> Condition:
+        """Values are compared as text, and as numbers where both sides are, so 5 and "5" are equal."""
+        value = node.values[0] if node.values else None
+        if node.operator in _ORDER and (bound := as_number(value)) is not None:
+            return self.ordered(node.operator, number, bound)
+        if node.operator not in ("eq", "neq", "in") or node.values == (None,):
+            return self.test(node, text)
+        equal = self.dialect.among(text, [_as_text(value) for value in node.values])
+        # Past 2**53 two different whole numbers can be the same float.
+        numbers = [as_number(value) for value in node.values if not isinstance(value, bool)]
+        if exact := [each for each in numbers if each is not None and abs(each) < 2**53]:
+            equal |= number.in_(exact)
+        return _negated(equal) if node.operator == "neq" else equal
+
+    def test(self, node: Compare, column: Column) -> Condition:
+        values: list[Any] = [jsontext.escape(value) if isinstance(value, str) else value for value in node.values]
+        column = sa.type_coerce(column, sa.Text if values and isinstance(values[0], str) else sa.types.NullType())
+        match node.operator:
+            case "eq":
+                return column == values[0]  # type: ignore[no-any-return]
+            case "neq":
+                return column.is_distinct_from(values[0]) if values[0] is not None else column.is_not(None)
+            case "in":
+                return column.in_(values)
+            case "like":
+                return self.dialect.matches(column, values[0].split("%"))
+            case "notlike":
+                return _negated(self.dialect.matches(column, values[0].split("%")))
+            case _:
+                return self.ordered(node.operator, column, values[0])
+
+    def ordered(self, name: str, column: Column, bound: Scalar) -> Condition:
+        kind: Any = sa.Text() if isinstance(bound, str) else sa.BigInteger() if isinstance(bound, int) else sa.Double()
+        condition: Condition = _ORDER[name](column, sa.literal(bound, kind))
+        return condition
+
+
+def _as_text(value: Scalar) -> str:
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def _text_hints(entry: Entry) -> list[str]:
+    """Text that must appear literally in the JSON for the entry to exist."""
+    hints = []
+    for part in entry.parts:
+        if isinstance(part, Compare) and part.operator == "eq" and isinstance(text := part.values[0], str):
+            text = text.rpartition(".")[2] if part.field.kind is Kind.KEY else text
+            is_literal = text.isprintable() and '"' not in text and "\\" not in text and as_number(text) is None
+            if is_literal and len(text) <= MAX_PATTERN_LENGTH:
+                hints.append(text)
+    return hints

@@ -1,0 +1,68 @@
+"""The call form's grammar, and errors that point at the place."""
+
+import re
+from functools import cache
+from typing import TYPE_CHECKING
+
+from scorewright.errors import Invalid
+
+if TYPE_CHECKING:
+    from lark import Lark, ParseTree
+
+_GRAMMAR = r"""
+call: WORD "(" (_argument ("," _argument)*)? ")"
+list: "[" (_argument ("," _argument)*)? "]"
+_argument: call | list | WORD | STRING | NUMBER
+
+WORD: /[A-Za-z_][A-Za-z0-9_.]*/
+STRING: /"[^"\\]*(\\.[^"\\]*)*"/s | /'[^'\\]*(\\.[^'\\]*)*'/s
+NUMBER: /[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?/
+%ignore /\s+/
+"""
+_TOKEN_NAMES = {"LPAR": '"("', "RPAR": '")"', "RSQB": '"]"', "COMMA": '","', "STRING": "a value"}
+_ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})|\\([\\\"'/nrtbf])")
+_CONTROLS = {"n": "\n", "r": "\r", "t": "\t", "b": "\b", "f": "\f"}
+_EXCERPT_LENGTH = 40
+
+
+def read(text: str) -> "ParseTree":
+    from lark import UnexpectedCharacters, UnexpectedToken
+
+    try:
+        return _parser().parse(text)
+    except UnexpectedCharacters as error:
+        position = error.pos_in_stream or 0
+        if error.char in "\"'":
+            raise error_at(text, position, "Unclosed quote") from None
+        advice = " Use straight quotes." if error.char in "“”‘’" else ' Write conditions like eq(name, "agent").'
+        raise error_at(text, position, f"Unexpected {error.char!r}", advice) from None
+    except UnexpectedToken as error:
+        wanted = [name for token, name in _TOKEN_NAMES.items() if token in (error.accepts or ())]
+        advice = f" Expected {' or '.join(wanted)}." if wanted else " Join conditions with and(…) or or(…)."
+        if error.token.type == "$END":
+            raise error_at(text, len(text.rstrip()), "The filter ends early", advice) from None
+        raise error_at(text, error.token.start_pos, f"Unexpected {error.token.value[:40]!r}", advice) from None
+
+
+def unquote(literal: str) -> str:
+    """Resolve JSON's escapes. Any other backslash stays, as in a Windows path."""
+    text = _ESCAPE.sub(lambda m: chr(int(m[1], 16)) if m[1] else _CONTROLS.get(m[2], m[2]), literal[1:-1])
+    # Python's SDK writes an emoji as two escapes, which must become one character.
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+
+
+def error_at(text: str, position: int, problem: str, advice: str = "") -> Invalid:
+    line_start = text.rfind("\n", 0, position) + 1
+    line = f"line {text.count(chr(10), 0, position) + 1}, " if "\n" in text.strip() else ""
+    before = text[max(line_start, position - _EXCERPT_LENGTH) : position]
+    after = text[position : position + _EXCERPT_LENGTH].partition("\n")[0]
+    return Invalid(
+        f"{problem} at {line}column {position - line_start + 1}.{advice}\n{before}{after}\n{' ' * len(before)}^"
+    )
+
+
+@cache
+def _parser() -> "Lark":
+    from lark import Lark  # Slow to import, and many servers start long before their first filter.
+
+    return Lark(_GRAMMAR, start="call", parser="lalr", lexer="basic", propagate_positions=True)

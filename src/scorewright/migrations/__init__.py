@@ -1,0 +1,48 @@
+"""The schema's history. `upgrade` brings any store up to date at start."""
+
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import sqlalchemy as sa
+
+from scorewright.db import Database, dialect_of, sqlite
+from scorewright.db.columns import metadata
+from scorewright.errors import Invalid
+
+if TYPE_CHECKING:
+    from alembic.config import Config
+
+_FOLDER = Path(__file__).parent
+_FEATURES = ("workspaces", "traces", "evaluators", "rules")
+
+
+def schema() -> sa.MetaData:
+    for feature in _FEATURES:
+        import_module(f"scorewright.{feature}.tables")
+    return metadata
+
+
+def upgrade(db: Database) -> None:
+    """In one transaction, so that processes starting together take turns and a failure leaves the store as it was."""
+    revisions = sorted(path.name[:4] for path in (_FOLDER / "versions").glob("[0-9]*.py"))
+    with db.write() as conn:
+        dialect_of(conn).lock(conn, "migrations")
+        is_new = not sa.inspect(conn).has_table("alembic_version")
+        current = None if is_new else conn.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
+        if current is not None and current not in revisions:
+            raise Invalid(f"The database has schema {current}, from a newer Scorewright. Upgrade this one.")
+        if current != revisions[-1]:
+            from alembic import command  # Slow to import, and most starts have nothing to upgrade.
+
+            command.upgrade(configuration(conn), "head")
+            if db.is_sqlite:
+                sqlite.fix_query_plans(conn, schema())
+
+
+def configuration(conn: sa.Connection) -> "Config":
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": conn})
+    config.set_main_option("script_location", str(_FOLDER).replace("%", "%%"))
+    return config

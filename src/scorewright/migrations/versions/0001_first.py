@@ -1,0 +1,365 @@
+"""The first schema."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+TEXT = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
+SERIAL = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+
+
+def upgrade() -> None:
+    op.create_table(
+        "changes",
+        sa.Column("seq", SERIAL, nullable=False),
+        sa.Column("project_id", TEXT, nullable=False),
+        sa.Column("run_seqs", TEXT, nullable=False),
+        sa.Column("feedback_keys", TEXT, nullable=True),
+        sa.Column("generation", sa.BigInteger(), nullable=False),
+        sa.Column("is_bulk", sa.Boolean(), nullable=False),
+        sa.PrimaryKeyConstraint("seq", name="pk_changes"),
+    )
+    op.create_table(
+        "installation",
+        sa.Column("name", TEXT, nullable=False),
+        sa.Column("value", TEXT, nullable=False),
+        sa.PrimaryKeyConstraint("name", name="pk_installation"),
+    )
+    op.create_table(
+        "users",
+        sa.Column("id", TEXT, nullable=False),
+        sa.Column("name", TEXT, nullable=False),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_users"),
+    )
+    op.create_table(
+        "workspaces",
+        sa.Column("id", TEXT, nullable=False),
+        sa.Column("name", TEXT, nullable=False),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_workspaces"),
+    )
+    op.create_table(
+        "api_keys",
+        sa.Column("id", TEXT, nullable=False),
+        sa.Column("workspace_id", TEXT, nullable=False),
+        sa.Column("user_id", TEXT, nullable=False),
+        sa.Column("name", TEXT, nullable=False),
+        sa.Column("hash", TEXT, nullable=False),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("expires_at", sa.BigInteger(), nullable=True),
+        sa.ForeignKeyConstraint(["user_id"], ["users.id"], name="fk_api_keys_user_id", ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(
+            ["workspace_id"], ["workspaces.id"], name="fk_api_keys_workspace_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name="pk_api_keys"),
+        sa.UniqueConstraint("hash", name="uq_api_keys_hash"),
+    )
+    op.create_table(
+        "evaluators",
+        sa.Column("id", TEXT, nullable=False),
+        sa.Column("workspace_id", TEXT, nullable=False),
+        sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("feedback_keys", TEXT, nullable=False),
+        sa.Column("metadata", TEXT, nullable=True),
+        sa.Column("created_by", TEXT, nullable=True),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("updated_at", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["created_by"], ["users.id"], name="fk_evaluators_created_by", ondelete="SET NULL"),
+        sa.ForeignKeyConstraint(
+            ["workspace_id"], ["workspaces.id"], name="fk_evaluators_workspace_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name="pk_evaluators"),
+    )
+    op.create_index("ix_evaluators_workspace_id", "evaluators", ["workspace_id"])
+    op.create_table(
+        "feedback_configs",
+        sa.Column("id", TEXT, nullable=False),
+        sa.Column("workspace_id", TEXT, nullable=False),
+        sa.Column("key", TEXT, nullable=False),
+        sa.Column("config", TEXT, nullable=False),
+        sa.Column("is_lower_score_better", sa.Boolean(), nullable=True),
+        sa.Column("is_enforced", sa.Boolean(), nullable=False),
+        sa.Column("modified_at", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["workspace_id"], ["workspaces.id"], name="fk_feedback_configs_workspace_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name="pk_feedback_configs"),
+        sa.UniqueConstraint("workspace_id", "key", name="uq_feedback_configs_workspace_id_key"),
+    )
+    op.create_table(
+        "feedback_tokens",
+        sa.Column("id", TEXT, nullable=False),
+        sa.Column("workspace_id", TEXT, nullable=False),
+        sa.Column("run_id", TEXT, nullable=False),
+        sa.Column("key", TEXT, nullable=False),
+        sa.Column("config", TEXT, nullable=True),
+        sa.Column("expires_at", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["workspace_id"], ["workspaces.id"], name="fk_feedback_tokens_workspace_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name="pk_feedback_tokens"),
+    )
+    op.create_index("ix_feedback_tokens_run_id", "feedback_tokens", ["run_id"])
+    op.create_table(
+        "members",
+        sa.Column("workspace_id", TEXT, nullable=False),
+        sa.Column("user_id", TEXT, nullable=False),
+        sa.Column("role", TEXT, nullable=False),
+        sa.ForeignKeyConstraint(["user_id"], ["users.id"], name="fk_members_user_id", ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(
+            ["workspace_id"], ["workspaces.id"], name="fk_members_workspace_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("workspace_id", "user_id", name="pk_members"),
+    )
+    op.create_table(
+        "projects",
+        sa.Column("id", TEXT, nullable=False),
+        sa.Column("workspace_id", TEXT, nullable=False),
+        sa.Column("name", TEXT, nullable=False),
+        sa.Column("description", TEXT, nullable=True),
+        sa.Column("extra", TEXT, nullable=True),
+        sa.Column("reference_dataset_id", TEXT, nullable=True),
+        sa.Column("start_time", sa.BigInteger(), nullable=False),
+        sa.Column("end_time", sa.BigInteger(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["workspace_id"], ["workspaces.id"], name="fk_projects_workspace_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name="pk_projects"),
+        sa.UniqueConstraint("workspace_id", "name", name="uq_projects_workspace_id_name"),
+    )
+    op.create_table(
+        "evaluator_versions",
+        sa.Column("evaluator_id", TEXT, nullable=False),
+        sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("name", TEXT, nullable=False),
+        sa.Column("definition", TEXT, nullable=False),
+        sa.Column("created_by", TEXT, nullable=True),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["created_by"], ["users.id"], name="fk_evaluator_versions_created_by", ondelete="SET NULL"
+        ),
+        sa.ForeignKeyConstraint(
+            ["evaluator_id"], ["evaluators.id"], name="fk_evaluator_versions_evaluator_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("evaluator_id", "version", name="pk_evaluator_versions"),
+    )
+    op.create_table(
+        "rules",
+        sa.Column("id", TEXT, nullable=False),
+        sa.Column("workspace_id", TEXT, nullable=False),
+        sa.Column("project_id", TEXT, nullable=False),
+        sa.Column("evaluator_id", TEXT, nullable=False),
+        sa.Column("name", TEXT, nullable=False),
+        sa.Column("filter", TEXT, nullable=True),
+        sa.Column("trace_filter", TEXT, nullable=True),
+        sa.Column("tree_filter", TEXT, nullable=True),
+        sa.Column("sampling_rate", sa.Double(), nullable=False),
+        sa.Column("include_extended_stats", sa.Boolean(), nullable=False),
+        sa.Column("is_enabled", sa.Boolean(), nullable=False),
+        sa.Column("is_transient", sa.Boolean(), nullable=False),
+        sa.Column("active_since", sa.BigInteger(), nullable=False),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("updated_at", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["evaluator_id"], ["evaluators.id"], name="fk_rules_evaluator_id"),
+        sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name="fk_rules_project_id", ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["workspace_id"], ["workspaces.id"], name="fk_rules_workspace_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id", name="pk_rules"),
+    )
+    op.create_index("ix_rules_evaluator_id", "rules", ["evaluator_id"])
+    op.create_index("ix_rules_project_id", "rules", ["project_id"])
+    op.create_index("ix_rules_workspace_id", "rules", ["workspace_id"])
+    op.create_table(
+        "runs",
+        sa.Column("seq", SERIAL, nullable=False),
+        sa.Column("id", TEXT, nullable=False),
+        sa.Column("workspace_id", TEXT, nullable=False),
+        sa.Column("project_id", TEXT, nullable=True),
+        sa.Column("trace_id", TEXT, nullable=True),
+        sa.Column("parent_run_id", TEXT, nullable=True),
+        sa.Column("name", TEXT, nullable=True),
+        sa.Column("run_type", TEXT, nullable=True),
+        sa.Column("status", TEXT, nullable=False),
+        sa.Column("start_time", sa.BigInteger(), nullable=True),
+        sa.Column("end_time", sa.BigInteger(), nullable=True),
+        sa.Column("first_token_time", sa.BigInteger(), nullable=True),
+        sa.Column("ready_at", sa.BigInteger(), nullable=True),
+        sa.Column("is_patched", sa.Boolean(), nullable=False),
+        sa.Column("sample", sa.Double(), nullable=False),
+        sa.Column("size", sa.BigInteger(), nullable=False),
+        sa.Column("thread_id", TEXT, nullable=True),
+        sa.Column("reference_example_id", TEXT, nullable=True),
+        sa.Column("prompt_tokens", sa.BigInteger(), nullable=False),
+        sa.Column("completion_tokens", sa.BigInteger(), nullable=False),
+        sa.Column("total_tokens", sa.BigInteger(), nullable=False),
+        sa.Column("prompt_cost", sa.BigInteger(), nullable=True),
+        sa.Column("completion_cost", sa.BigInteger(), nullable=True),
+        sa.Column("total_cost", sa.BigInteger(), nullable=True),
+        sa.Column("own_usage", TEXT, nullable=True),
+        sa.Column("child_usage", TEXT, nullable=True),
+        sa.Column("dotted_order", TEXT, nullable=True),
+        sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name="fk_runs_project_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("seq", name="pk_runs"),
+        sa.UniqueConstraint("id", "workspace_id", name="uq_runs_id_workspace_id"),
+    )
+    op.create_index(
+        "ix_runs_example",
+        "runs",
+        ["reference_example_id"],
+        sqlite_where=sa.text("reference_example_id IS NOT NULL"),
+        postgresql_where=sa.text("reference_example_id IS NOT NULL"),
+    )
+    op.create_index("ix_runs_project_id_start_time", "runs", ["project_id", "start_time"])
+    op.create_index(
+        "ix_runs_thread",
+        "runs",
+        ["project_id", "thread_id", "start_time"],
+        sqlite_where=sa.text("thread_id IS NOT NULL"),
+        postgresql_where=sa.text("thread_id IS NOT NULL"),
+    )
+    op.create_index("ix_runs_trace_id_parent_run_id", "runs", ["trace_id", "parent_run_id"])
+    op.create_index(
+        "ix_runs_unplaced",
+        "runs",
+        ["parent_run_id"],
+        sqlite_where=sa.text("dotted_order IS NULL"),
+        postgresql_where=sa.text("dotted_order IS NULL"),
+    )
+    op.create_table(
+        "waiting_traces",
+        sa.Column("project_id", TEXT, nullable=False),
+        sa.Column("trace_id", TEXT, nullable=False),
+        sa.Column("due_at", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["project_id"], ["projects.id"], name="fk_waiting_traces_project_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("project_id", "trace_id", name="pk_waiting_traces"),
+    )
+    op.create_index("ix_waiting_traces_due_at", "waiting_traces", ["due_at"])
+    op.create_table(
+        "attachments",
+        sa.Column("run_seq", SERIAL, nullable=False),
+        sa.Column("name", TEXT, nullable=False),
+        sa.Column("mime_type", TEXT, nullable=False),
+        sa.Column("data", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(["run_seq"], ["runs.seq"], name="fk_attachments_run_seq", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("run_seq", "name", name="pk_attachments"),
+    )
+    op.create_table(
+        "backfills",
+        sa.Column("seq", SERIAL, nullable=False),
+        sa.Column("id", TEXT, nullable=False),
+        sa.Column("rule_id", TEXT, nullable=False),
+        sa.Column("mode", TEXT, nullable=False),
+        sa.Column("started_from", sa.BigInteger(), nullable=True),
+        sa.Column("started_before", sa.BigInteger(), nullable=True),
+        sa.Column("run_ids", TEXT, nullable=True),
+        sa.Column("status", TEXT, nullable=False),
+        sa.Column("cursor", TEXT, nullable=True),
+        sa.Column("runs", sa.BigInteger(), nullable=False),
+        sa.Column("scanned", sa.BigInteger(), nullable=False),
+        sa.Column("queued", sa.BigInteger(), nullable=False),
+        sa.Column("finished", sa.BigInteger(), nullable=False),
+        sa.Column("failed", sa.BigInteger(), nullable=False),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("fed_at", sa.BigInteger(), nullable=False),
+        sa.Column("ended_at", sa.BigInteger(), nullable=True),
+        sa.ForeignKeyConstraint(["rule_id"], ["rules.id"], name="fk_backfills_rule_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("seq", name="pk_backfills"),
+        sa.UniqueConstraint("id", name="uq_backfills_id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(
+        "ix_backfills_open",
+        "backfills",
+        ["fed_at"],
+        sqlite_where=sa.text("ended_at IS NULL"),
+        postgresql_where=sa.text("ended_at IS NULL"),
+    )
+    op.create_index("ix_backfills_rule_id", "backfills", ["rule_id"])
+    op.create_table(
+        "feedback",
+        sa.Column("seq", SERIAL, nullable=False),
+        sa.Column("id", TEXT, nullable=False),
+        sa.Column("workspace_id", TEXT, nullable=False),
+        sa.Column("project_id", TEXT, nullable=True),
+        sa.Column("run_seq", SERIAL, nullable=True),
+        sa.Column("thread_id", TEXT, nullable=True),
+        sa.Column("key", TEXT, nullable=False),
+        sa.Column("score", sa.Double(), nullable=True),
+        sa.Column("label", TEXT, nullable=True),
+        sa.Column("is_error", sa.Boolean(), nullable=False),
+        sa.Column("source_type", TEXT, nullable=False),
+        sa.Column("rule_id", TEXT, nullable=True),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("modified_at", sa.BigInteger(), nullable=False),
+        sa.Column("value", TEXT, nullable=True),
+        sa.Column("comment", TEXT, nullable=True),
+        sa.Column("correction", TEXT, nullable=True),
+        sa.Column("source", TEXT, nullable=True),
+        sa.Column("details", TEXT, nullable=True),
+        sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name="fk_feedback_project_id", ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["run_seq"], ["runs.seq"], name="fk_feedback_run_seq", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("seq", name="pk_feedback"),
+        sa.UniqueConstraint("id", "workspace_id", name="uq_feedback_id_workspace_id"),
+    )
+    op.create_index(
+        "ix_feedback_project_id_key_created_at_score_run_seq",
+        "feedback",
+        ["project_id", "key", "created_at", "score", "run_seq"],
+    )
+    op.create_index("ix_feedback_run_seq_key", "feedback", ["run_seq", "key"])
+    op.create_index(
+        "ix_feedback_thread",
+        "feedback",
+        ["project_id", "thread_id"],
+        sqlite_where=sa.text("thread_id IS NOT NULL"),
+        postgresql_where=sa.text("thread_id IS NOT NULL"),
+    )
+    op.create_table(
+        "jobs",
+        sa.Column("seq", SERIAL, nullable=False),
+        sa.Column("rule_id", TEXT, nullable=False),
+        sa.Column("run_seq", SERIAL, nullable=False),
+        sa.Column("generation", sa.BigInteger(), nullable=False),
+        sa.Column("is_bulk", sa.Boolean(), nullable=False),
+        sa.Column("backfill_seq", sa.BigInteger(), nullable=True),
+        sa.Column("status", TEXT, nullable=False),
+        sa.Column("due_at", sa.BigInteger(), nullable=True),
+        sa.Column("lease", sa.BigInteger(), nullable=True),
+        sa.Column("attempts", sa.Integer(), nullable=False),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("ended_at", sa.BigInteger(), nullable=True),
+        sa.Column("evaluator_version", sa.Integer(), nullable=True),
+        sa.Column("reason", TEXT, nullable=True),
+        sa.Column("scores", TEXT, nullable=True),
+        sa.Column("log", TEXT, nullable=True),
+        sa.ForeignKeyConstraint(["rule_id"], ["rules.id"], name="fk_jobs_rule_id", ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["run_seq"], ["runs.seq"], name="fk_jobs_run_seq", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("seq", name="pk_jobs"),
+        sa.UniqueConstraint("run_seq", "rule_id", "generation", name="uq_jobs_run_seq_rule_id_generation"),
+    )
+    op.create_index(
+        "ix_jobs_open",
+        "jobs",
+        ["rule_id", "is_bulk", "due_at"],
+        sqlite_where=sa.text("due_at IS NOT NULL"),
+        postgresql_where=sa.text("due_at IS NOT NULL"),
+    )
+    op.create_index("ix_jobs_rule_id_seq", "jobs", ["rule_id", "seq"])
+    op.create_table(
+        "payloads",
+        sa.Column("seq", SERIAL, autoincrement=False, nullable=False),
+        sa.Column("tags", TEXT, nullable=True),
+        sa.Column("metadata", TEXT, nullable=True),
+        sa.Column("error", TEXT, nullable=True),
+        sa.Column("extra", TEXT, nullable=True),
+        sa.Column("events", TEXT, nullable=True),
+        sa.Column("outputs", TEXT, nullable=True),
+        sa.Column("inputs", TEXT, nullable=True),
+        sa.Column("serialized", TEXT, nullable=True),
+        sa.ForeignKeyConstraint(["seq"], ["runs.seq"], name="fk_payloads_seq", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("seq", name="pk_payloads"),
+    )

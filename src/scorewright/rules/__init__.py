@@ -1,0 +1,1 @@
+"""Rules, which attach an evaluator to a project, and their jobs."""

@@ -1,0 +1,196 @@
+"""Backfills and re-runs: applying a rule to runs that are already stored.
+
+One is fed to the queue a page at a time, newest runs first, so that it starts at once and cancels cleanly.
+"""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+import sqlalchemy as sa
+
+from scorewright import clock, ids
+from scorewright.db import Dialect, dialect_of, wake
+from scorewright.db.dialect import Condition
+from scorewright.errors import Conflict, NotFound
+from scorewright.rules import coverage, jobs
+from scorewright.rules.rule import Rule
+from scorewright.rules.tables import backfills
+from scorewright.rules.tables import jobs as job_table
+from scorewright.traces import queries
+from scorewright.traces.changes import Cause
+from scorewright.traces.queries import RunQuery
+from scorewright.traces.tables import runs
+
+Mode = Literal["missing", "failed", "all"]
+
+_MAX_OPEN_JOBS = 1500
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scope:
+    mode: Mode = "missing"
+    started_from: int | None = None
+    started_before: int | None = None
+    run_ids: list[str] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Backfill(Scope):
+    seq: int
+    id: str
+    rule_id: str
+    status: Literal["running", "completed", "cancelled"]
+    cursor: str | None
+    runs: int
+    """How many runs there were to look through; `scanned` is how many have been."""
+    scanned: int
+    queued: int
+    finished: int
+    failed: int
+    created_at: int
+    fed_at: int
+    ended_at: int | None
+
+    @property
+    def is_scanning(self) -> bool:
+        """Until the first page, `fed_at` is 0. After the last there is no cursor."""
+        return self.cursor is not None or self.fed_at == 0
+
+    @property
+    def progress(self) -> float:
+        """From 0 to 1."""
+        if self.status == "completed":
+            return 1.0
+        scanned = min(self.scanned / max(self.runs, 1), 1) if self.is_scanning else 1
+        return scanned * (self.finished / self.queued if self.queued else 1)
+
+
+def start(conn: sa.Connection, rule: Rule, scope: Scope) -> Backfill:
+    if not rule.is_enabled:
+        raise Conflict(f'The rule "{rule.name}" is paused. Resume it first.')
+    statement = backfills.insert().values(
+        **vars(scope),
+        id=ids.new(),
+        rule_id=rule.id,
+        status="running",
+        runs=conn.scalar(sa.select(sa.func.count()).where(*_runs_in(rule, scope).conditions(dialect_of(conn)))),
+        created_at=clock.now(),
+        **dict.fromkeys(("scanned", "queued", "finished", "failed", "fed_at"), 0),
+    )
+    wake(conn, jobs.TOPIC)
+    return Backfill(**conn.execute(statement.returning(backfills)).mappings().one())
+
+
+def would_score(rule: Rule, scope: Scope, dialect: Dialect) -> list[Condition]:
+    """The runs that such a backfill would make jobs for."""
+    return [*_runs_in(rule, scope).conditions(dialect), *coverage.matches(rule, dialect), *_by_mode(rule, scope.mode)]
+
+
+def count(conn: sa.Connection, rule: Rule, scope: Scope) -> int:
+    return conn.scalar(sa.select(sa.func.count()).where(*would_score(rule, scope, dialect_of(conn)))) or 0
+
+
+def get(conn: sa.Connection, rule: Rule, backfill_id: str) -> Backfill:
+    for backfill in _where(conn, backfills.c.rule_id == rule.id, backfills.c.id == backfill_id):
+        return backfill
+    raise NotFound(f"The rule has no backfill {backfill_id}.")
+
+
+def of_rules(conn: sa.Connection, rule_ids: Collection[str]) -> list[Backfill]:
+    """Newest first."""
+    return _where(conn, dialect_of(conn).among(backfills.c.rule_id, rule_ids))
+
+
+def cancel(conn: sa.Connection, rule: Rule, backfill_id: str) -> Backfill:
+    """Jobs that have not started are dropped. Scores already given stay."""
+    backfill = get(conn, rule, backfill_id)
+    if _end(conn, backfill, "cancelled"):
+        conn.execute(job_table.delete().where(_is_open(backfill), job_table.c.status == "queued"))
+    return get(conn, rule, backfill_id)
+
+
+def add_finished(conn: sa.Connection, backfill_seq: int, finished: int, failed: int) -> None:
+    counts = {"finished": backfills.c.finished + finished, "failed": backfills.c.failed + failed}
+    conn.execute(backfills.update().where(backfills.c.seq == backfill_seq).values(counts))
+
+
+_RUNNING = (
+    backfills.select()
+    .where(backfills.c.ended_at.is_(None))
+    .order_by(backfills.c.fed_at)
+    .with_for_update(skip_locked=True)
+)
+
+
+def advance(conn: sa.Connection, enabled: Mapping[str, Rule]) -> tuple[bool, list[Rule]]:
+    """Feed one page of the backfill that has waited longest, and complete those that are done.
+
+    Returns whether a page was fed, and the rules whose backfill completed.
+    """
+    completed: list[Rule] = []
+    for row in conn.execute(_RUNNING).mappings().all():
+        backfill = Backfill(**row)
+        if (rule := enabled.get(backfill.rule_id)) is None:
+            continue
+        open_jobs = conn.scalar(sa.select(sa.func.count()).where(_is_open(backfill))) or 0
+        if backfill.is_scanning and open_jobs < _MAX_OPEN_JOBS:
+            _feed(conn, rule, backfill)
+            return True, completed
+        if not backfill.is_scanning and not open_jobs and _end(conn, backfill, "completed"):
+            completed.append(rule)
+    return False, completed
+
+
+def _feed(conn: sa.Connection, rule: Rule, backfill: Backfill) -> None:
+    dialect = dialect_of(conn)
+    seqs, cursor = queries.page_of_seqs(conn, _runs_in(rule, backfill), cursor=backfill.cursor)
+    in_page = dialect.among(runs.c.seq, seqs)
+    matches = coverage.matches(rule, dialect, trace_ids=sa.select(runs.c.trace_id).where(in_page))
+    statement = jobs.enqueuer(rule.id, dialect, in_page, *matches, *_by_mode(rule, backfill.mode))
+    # A first score shares generation 0 with live matching, so the unique key stops the two from both making a job.
+    cause = Cause(generation=0 if backfill.mode == "missing" else backfill.seq, is_bulk=True)
+    queued = jobs.enqueue(conn, statement, cause, backfill_seq=backfill.seq)
+    progress = {"scanned": backfills.c.scanned + len(seqs), "queued": backfills.c.queued + queued}
+    conn.execute(
+        backfills.update().where(backfills.c.seq == backfill.seq).values(cursor=cursor, fed_at=clock.now(), **progress)
+    )
+
+
+def _runs_in(rule: Rule, scope: Scope) -> RunQuery:
+    return RunQuery(
+        workspace_id=rule.workspace_id,
+        project_ids=[rule.project_id],
+        run_ids=scope.run_ids,
+        started_from=scope.started_from,
+        started_before=scope.started_before,
+    )
+
+
+def _by_mode(rule: Rule, mode: Mode) -> list[Condition]:
+    if mode == "all":
+        return []
+    job = job_table.alias()
+    own = sa.select(job.c.status).where(job.c.run_seq == runs.c.seq, job.c.rule_id == rule.id).correlate(runs)
+    if mode == "missing":
+        return [~own.exists()]
+    return [own.order_by(job.c.generation.desc()).limit(1).scalar_subquery().in_(["failed", "skipped"])]
+
+
+def _is_open(backfill: Backfill) -> Condition:
+    return sa.and_(
+        job_table.c.rule_id == backfill.rule_id,
+        job_table.c.is_bulk == sa.true(),
+        job_table.c.due_at.is_not(None),
+        job_table.c.backfill_seq == backfill.seq,
+    )
+
+
+def _end(conn: sa.Connection, backfill: Backfill, status: str) -> bool:
+    statement = backfills.update().where(backfills.c.seq == backfill.seq, backfills.c.ended_at.is_(None))
+    return conn.execute(statement.values(status=status, ended_at=clock.now())).rowcount > 0
+
+
+def _where(conn: sa.Connection, *conditions: Condition) -> list[Backfill]:
+    query = backfills.select().where(*conditions).order_by(backfills.c.seq.desc())
+    return [Backfill(**row) for row in conn.execute(query).mappings()]

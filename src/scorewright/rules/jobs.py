@@ -1,0 +1,171 @@
+"""The job queue. A job is made once, leased by one worker at a time, and stays as the log entry.
+
+Any job may run twice, after a crash or a lost lease. Only the holder of the current lease can end it.
+"""
+
+import secrets
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import sqlalchemy as sa
+
+from scorewright import clock
+from scorewright.db import Dialect, bulk, dialect_of, wake
+from scorewright.db.dialect import Condition
+from scorewright.rules.tables import jobs, rules
+from scorewright.traces.changes import Cause
+from scorewright.traces.tables import runs
+
+TOPIC = "jobs"
+
+Status = Literal["queued", "running", "scored", "not_applicable", "skipped", "failed", "blocked", "superseded"]
+Lane = tuple[str, bool]
+"""A rule's id, and whether these are its bulk jobs. Lanes take turns, so none waits for another to empty."""
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """A leased job."""
+
+    seq: int
+    run_seq: int
+    generation: int
+    is_bulk: bool
+    backfill_seq: int | None
+    attempts: int
+    lease: int
+
+    @property
+    def cause(self) -> Cause:
+        return Cause(self.generation, self.is_bulk)
+
+
+@dataclass(frozen=True, slots=True)
+class Ending:
+    job: Job
+    status: Status
+    reason: str | None = None
+    scores: list[dict[str, Any]] | None = None
+    log: Any = None
+
+
+def enqueuer(rule_id: str, dialect: Dialect, *conditions: Condition) -> sa.Insert:
+    """A statement for `enqueue` that makes a job for each run meeting the conditions, unless it has one as new."""
+    generation, now = sa.bindparam("generation", type_=sa.BigInteger), sa.bindparam("now", type_=sa.BigInteger)
+    values = {
+        "rule_id": sa.literal(rule_id),
+        "run_seq": runs.c.seq,
+        "generation": generation,
+        "is_bulk": sa.bindparam("is_bulk", type_=sa.Boolean),
+        "backfill_seq": sa.bindparam("backfill_seq", type_=sa.BigInteger),
+        "status": sa.literal("queued"),
+        "due_at": now,
+        "attempts": sa.literal(0),
+        "created_at": now,
+    }
+    held = jobs.alias()
+    is_held = sa.exists().where(
+        held.c.run_seq == runs.c.seq, held.c.rule_id == rule_id, held.c.generation >= generation
+    )
+    rows = sa.select(*values.values()).where(*conditions, ~is_held)
+    statement = dialect.insert(jobs).from_select(list(values), rows).on_conflict_do_nothing()
+    return statement.execution_options(preserve_rowcount=True)
+
+
+def enqueue(
+    conn: sa.Connection, statement: sa.Insert, cause: Cause, *, backfill_seq: int | None = None, **parameters: Any
+) -> int:
+    parameters |= {"generation": cause.generation, "is_bulk": cause.is_bulk, "backfill_seq": backfill_seq}
+    count = conn.execute(statement, parameters | {"now": clock.now()}).rowcount
+    if count:
+        wake(conn, TOPIC)
+    return count
+
+
+def _is_due(rule_id: Any, is_bulk: Any) -> Condition:
+    return sa.and_(jobs.c.rule_id == rule_id, jobs.c.is_bulk == is_bulk, jobs.c.due_at <= sa.bindparam("now"))
+
+
+_DUE_LANES = sa.union_all(
+    *(
+        sa.select(rules.c.id, sa.literal(is_bulk)).where(
+            rules.c.is_enabled, sa.select(1).where(_is_due(rules.c.id, is_bulk)).limit(1).scalar_subquery() == 1
+        )
+        for is_bulk in (False, True)
+    )
+)
+_OLDEST = (
+    sa.select(jobs.c.seq)
+    .where(_is_due(sa.bindparam("rule"), sa.bindparam("bulk")))
+    .order_by(jobs.c.due_at)
+    .limit(sa.bindparam("count"))
+    .with_for_update(skip_locked=True)
+    .cte()
+    # PostgreSQL might otherwise run the subquery more than once, and lease more than was asked.
+    .prefix_with("MATERIALIZED", dialect="postgresql")
+)
+_LEASE = (
+    jobs.update()
+    .where(jobs.c.seq.in_(sa.select(_OLDEST.c.seq)))
+    .values(status="running", lease=sa.bindparam("token"), due_at=sa.bindparam("until"), attempts=jobs.c.attempts + 1)
+    .returning(*(jobs.c[name] for name in Job.__slots__))
+)
+
+
+def due_lanes(conn: sa.Connection) -> list[Lane]:
+    return [(rule_id, bool(is_bulk)) for rule_id, is_bulk in conn.execute(_DUE_LANES, {"now": clock.now()}).all()]
+
+
+def lease(conn: sa.Connection, lane: Lane, count: int, seconds: float) -> list[Job]:
+    now = clock.now()
+    parameters = {"rule": lane[0], "bulk": lane[1], "count": count, "token": secrets.randbits(62)}
+    rows = conn.execute(_LEASE, parameters | {"now": now, "until": _after(seconds)}).all()
+    return [Job(*row) for row in sorted(rows, key=lambda row: row[0])]
+
+
+def renew(conn: sa.Connection, leased: Collection[Job], seconds: float) -> None:
+    conn.execute(jobs.update().where(_still_held(conn, leased)).values(due_at=_after(seconds)))
+
+
+def release(
+    conn: sa.Connection, leased: Collection[Job], *, delay_seconds: float = 0, reason: str | None = None
+) -> None:
+    """Give jobs back. Without a reason they were never started, and that does not count as an attempt."""
+    values: dict[str, Any] = {"reason": reason} if reason else {"attempts": jobs.c.attempts - 1}
+    due_at = _after(delay_seconds) if delay_seconds else jobs.c.created_at
+    statement = jobs.update().where(_still_held(conn, leased))
+    conn.execute(statement.values(status="queued", lease=None, due_at=due_at, **values))
+    wake(conn, TOPIC)
+
+
+def still_held(conn: sa.Connection, leased: Collection[Job]) -> set[tuple[int, int]]:
+    """The seq and lease of those whose lease has not passed to another worker. They stay so until the commit."""
+    query = sa.select(jobs.c.seq, jobs.c.lease).where(_still_held(conn, leased)).with_for_update()
+    return {(seq, lease) for seq, lease in conn.execute(query).all()}
+
+
+def newest_answers(conn: sa.Connection, rule_id: str, run_seqs: Collection[int]) -> dict[int, int]:
+    """For each run that the rule has scored or found not applicable, the newest generation to do so."""
+    query = sa.select(jobs.c.run_seq, sa.func.max(jobs.c.generation)).where(
+        dialect_of(conn).among(jobs.c.run_seq, run_seqs),
+        jobs.c.rule_id == rule_id,
+        jobs.c.status.in_(["scored", "not_applicable"]),
+    )
+    return dict(conn.execute(query.group_by(jobs.c.run_seq)).all())
+
+
+def end(conn: sa.Connection, endings: Sequence[Ending], evaluator_version: int) -> None:
+    now = clock.now()
+    names = ("seq", "status", "reason", "scores", "log", "evaluator_version", "ended_at", "due_at", "lease")
+    rows = [(e.job.seq, e.status, e.reason, e.scores, e.log, evaluator_version, now, None, None) for e in endings]
+    bulk.update(conn, jobs, names, rows)
+
+
+def _still_held(conn: sa.Connection, leased: Collection[Job]) -> Condition:
+    among = dialect_of(conn).among
+    return among(jobs.c.seq, [job.seq for job in leased]) & among(jobs.c.lease, {job.lease for job in leased})
+
+
+def _after(seconds: float) -> int:
+    return clock.now() + round(seconds * clock.SECOND)

@@ -1,0 +1,146 @@
+"""Attaching, changing and finding rules."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import Any
+
+import sqlalchemy as sa
+
+from scorewright import clock, ids
+from scorewright.db import dialect_of, wake
+from scorewright.db.dialect import Condition
+from scorewright.errors import Invalid, NotFound
+from scorewright.evaluators import definitions
+from scorewright.evaluators import store as evaluators
+from scorewright.evaluators.definitions import Definition
+from scorewright.evaluators.store import Evaluator
+from scorewright.evaluators.tables import evaluators as evaluator_table
+from scorewright.rules import jobs
+from scorewright.rules.rule import Rule
+from scorewright.rules.tables import rules
+from scorewright.traces import projects
+from scorewright.workspaces.access import Caller
+
+MAX_NAME_LENGTH = 256
+
+
+def attach(conn: sa.Connection, evaluator: Evaluator, **settings: Any) -> Rule:
+    """`settings` are fields of `Rule`."""
+    now = clock.now()
+    rule = Rule(
+        id=ids.new(),
+        workspace_id=evaluator.workspace_id,
+        active_since=now,
+        created_at=now,
+        updated_at=now,
+        **_with(evaluator),
+        **settings,
+    )
+    projects.get(conn, rule.workspace_id, rule.project_id)
+    check(rule)
+    conn.execute(rules.insert().values(_row(rule)))
+    return rule
+
+
+def update(conn: sa.Connection, current: Rule, changes: Mapping[str, Any]) -> Rule:
+    now = clock.now()
+    rule = replace(current, **changes, updated_at=now)
+    if rule.project_id != current.project_id:
+        raise Invalid("A rule cannot move to another project. Attach the evaluator there with a new rule.")
+    if rule.evaluator_id != current.evaluator_id:
+        rule = replace(rule, **_with(evaluators.get(conn, rule.workspace_id, rule.evaluator_id)))
+    if rule.is_enabled and not current.is_enabled:
+        rule = replace(rule, active_since=now)
+        wake(conn, jobs.TOPIC)
+    check(rule)
+    # Only what changed is written, so that a pause is not undone by someone else's edit of the filter.
+    before = _row(current)
+    values = {name: value for name, value in _row(rule).items() if value != before[name] or name == "updated_at"}
+    conn.execute(rules.update().where(rules.c.id == rule.id).values(values))
+    return rule
+
+
+def edit_evaluator(
+    conn: sa.Connection,
+    caller: Caller,
+    current: Evaluator,
+    name: str,
+    definition: Definition,
+    metadata: dict[str, Any] | None,
+) -> Evaluator:
+    """An edit applies wherever the evaluator is attached, so it is refused if any of those rules could not run it."""
+    edited = evaluators.update(conn, caller, current, name, definition, metadata)
+    for rule in find(conn, caller.workspace_id, evaluator_ids=[edited.id]):
+        check(rule)
+    return edited
+
+
+def check(rule: Rule) -> None:
+    """Refuse what could not run."""
+    if not rule.name.strip() or len(rule.name) > MAX_NAME_LENGTH:
+        raise Invalid(f"A rule's name must have from 1 to {MAX_NAME_LENGTH} characters.")
+    _ = rule.selection
+    if "thread" in definitions.needs(rule.evaluator.definition):
+        raise Invalid(f'"{rule.evaluator.name}" reads a thread, and the rule "{rule.name}" gives it single runs.')
+
+
+def get(conn: sa.Connection, workspace_id: str, rule_id: str) -> Rule:
+    for rule in find(conn, workspace_id, rule_ids=[rule_id]):
+        return rule
+    raise NotFound(f"There is no rule {rule_id}.")
+
+
+def find(
+    conn: sa.Connection,
+    workspace_id: str,
+    *,
+    rule_ids: Collection[str] | None = None,
+    project_id: str | None = None,
+    evaluator_ids: Collection[str] | None = None,
+    name_contains: str | None = None,
+) -> list[Rule]:
+    dialect = dialect_of(conn)
+    conditions = [rules.c.workspace_id == workspace_id]
+    if rule_ids is not None:
+        conditions.append(dialect.among(rules.c.id, rule_ids))
+    if project_id is not None:
+        conditions.append(rules.c.project_id == project_id)
+    if evaluator_ids is not None:
+        conditions.append(dialect.among(rules.c.evaluator_id, evaluator_ids))
+    if name_contains:
+        conditions.append(dialect.contains(rules.c.name, name_contains))
+    return _where(conn, *conditions)
+
+
+def enabled(conn: sa.Connection) -> list[Rule]:
+    """Of every workspace."""
+    return _where(conn, rules.c.is_enabled)
+
+
+_STAMP = sa.select(
+    sa.func.count(), sa.func.sum((rules.c.updated_at + evaluator_table.c.updated_at) % 10**12)
+).join_from(rules, evaluator_table)
+
+
+def stamp(conn: sa.Connection) -> object:
+    """A cheap value that changes whenever any rule or its evaluator does."""
+    return tuple(conn.execute(_STAMP).one())
+
+
+def lock(conn: sa.Connection, rule_id: str) -> bool:
+    """Take turns with others that record this rule's results. False if it has been deleted."""
+    return conn.scalar(sa.select(rules.c.id).where(rules.c.id == rule_id).with_for_update(key_share=True)) is not None
+
+
+def _where(conn: sa.Connection, *conditions: Condition) -> list[Rule]:
+    rows = conn.execute(rules.select().where(*conditions).order_by(rules.c.created_at, rules.c.id)).mappings().all()
+    by_id = evaluators.by_id(conn, {row["evaluator_id"] for row in rows})
+    return [Rule(**{**row, **_with(by_id[row["evaluator_id"]])}) for row in rows if row["evaluator_id"] in by_id]
+
+
+def _with(evaluator: Evaluator) -> dict[str, Any]:
+    return {"evaluator": evaluator, "evaluator_id": evaluator.id, "evaluator_version": evaluator.version}
+
+
+def _row(rule: Rule) -> dict[str, Any]:
+    return {column.name: getattr(rule, column.name) for column in rules.c}

@@ -1,0 +1,82 @@
+import sqlalchemy as sa
+
+from scorewright.db.columns import Instant, Json, Plain, Serial, UserText, metadata, owner, partial_index, required
+
+rules = sa.Table(
+    "rules",
+    metadata,
+    sa.Column("id", Plain, primary_key=True),
+    owner("workspace_id", "workspaces.id", index=True),
+    owner("project_id", "projects.id", index=True),
+    required("evaluator_id", sa.ForeignKey("evaluators.id"), index=True),
+    required("name", UserText),
+    sa.Column("filter", UserText),
+    sa.Column("trace_filter", UserText),
+    sa.Column("tree_filter", UserText),
+    required("sampling_rate", sa.Double),
+    required("include_extended_stats", sa.Boolean),
+    required("is_enabled", sa.Boolean),
+    required("is_transient", sa.Boolean),
+    required("active_since", Instant),
+    required("created_at", Instant),
+    required("updated_at", Instant),
+)
+
+backfills = sa.Table(
+    "backfills",
+    metadata,
+    sa.Column("seq", Serial, primary_key=True),
+    required("id", Plain, unique=True),
+    owner("rule_id", "rules.id", index=True),
+    required("mode", Plain),
+    sa.Column("started_from", Instant),
+    sa.Column("started_before", Instant),
+    sa.Column("run_ids", Json),
+    required("status", Plain),
+    sa.Column("cursor", Plain),
+    required("runs", sa.BigInteger),
+    required("scanned", sa.BigInteger),
+    required("queued", sa.BigInteger),
+    required("finished", sa.BigInteger),
+    required("failed", sa.BigInteger),
+    required("created_at", Instant),
+    required("fed_at", Instant),
+    sa.Column("ended_at", Instant),
+    partial_index("ix_backfills_open", "fed_at", where="ended_at IS NULL"),
+    # A seq is a generation, so SQLite must not reuse that of a deleted row.
+    sqlite_autoincrement=True,
+)
+
+jobs = sa.Table(
+    "jobs",
+    metadata,
+    sa.Column("seq", Serial, primary_key=True),
+    owner("rule_id", "rules.id"),
+    owner("run_seq", "runs.seq"),
+    required("generation", sa.BigInteger),
+    required("is_bulk", sa.Boolean),
+    sa.Column("backfill_seq", sa.BigInteger),
+    required("status", Plain),
+    # When a worker may take it: now, after a delay, or when its lease runs out. NULL once it has ended.
+    sa.Column("due_at", Instant),
+    sa.Column("lease", sa.BigInteger),
+    required("attempts", sa.Integer),
+    required("created_at", Instant),
+    sa.Column("ended_at", Instant),
+    sa.Column("evaluator_version", sa.Integer),
+    sa.Column("reason", UserText),
+    sa.Column("scores", Json),
+    sa.Column("log", Json),
+    sa.UniqueConstraint("run_seq", "rule_id", "generation"),
+    sa.Index(None, "rule_id", "seq"),
+    partial_index("ix_jobs_open", "rule_id", "is_bulk", "due_at", where="due_at IS NOT NULL"),
+)
+
+# Traces that changed lately, in projects with a rule that reads whole traces.
+waiting_traces = sa.Table(
+    "waiting_traces",
+    metadata,
+    owner("project_id", "projects.id", primary_key=True),
+    sa.Column("trace_id", Plain, primary_key=True),
+    required("due_at", Instant, index=True),
+)

@@ -1,0 +1,46 @@
+"""Settings, read from `SCOREWRIGHT_*` variables. None is required."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from scorewright.errors import Invalid
+
+MEGABYTE = 1024 * 1024
+
+
+def _split(value: object) -> object:
+    return value.replace(",", " ").split() if isinstance(value, str) else value
+
+
+Words = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="SCOREWRIGHT_", env_ignore_empty=True, frozen=True)
+
+    data_dir: Path = Field(default_factory=lambda: Path.home() / ".scorewright")
+    database_url: SecretStr | None = None
+    api_key: SecretStr | None = None
+    secret_key: SecretStr | None = None
+
+    max_body_mb: int = Field(default=100, gt=0)
+    max_buffered_mb: int = Field(default=128, gt=0)
+    trace_quiet_seconds: float = Field(default=2, ge=0)
+    lease_seconds: float = Field(default=15, gt=0)
+
+    sandbox_timeout_seconds: float = Field(default=10, gt=0)
+    sandbox_memory_mb: int = Field(default=1024, ge=64)
+    sandbox_processes: int = Field(default=64, gt=0)
+    sandbox_packages: Words = ()
+
+
+def load(**options: Any) -> Settings:
+    """Read the environment. Options that are not None win over it."""
+    try:
+        return Settings(**{name: value for name, value in options.items() if value is not None})
+    except ValidationError as error:
+        problems = (f"SCOREWRIGHT_{str(item['loc'][0]).upper()}: {item['msg']}." for item in error.errors())
+        raise Invalid(" ".join(problems)) from None

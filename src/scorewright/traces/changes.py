@@ -1,0 +1,80 @@
+"""Noted changes: what the engine has yet to look at. Each is written in the transaction that made it."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from scorewright.db import bulk, dialect_of, wake
+from scorewright.traces.tables import changes
+
+TOPIC = "changes"
+
+_RUNS_PER_CHANGE = 500
+_RUNS_PER_CLAIM = 2000
+_OLDEST = changes.select().order_by(changes.c.seq).limit(100).with_for_update(skip_locked=True)
+
+
+@dataclass(frozen=True)
+class Cause:
+    """What work that follows from a change inherits from the work that made it."""
+
+    generation: int = 0
+    """The re-run, or 0 for a first score."""
+    is_bulk: bool = False
+    """Part of a backfill, which must not delay live runs."""
+
+
+LIVE = Cause()
+
+
+@dataclass(frozen=True)
+class Change:
+    project_id: str
+    run_seqs: list[int]
+    feedback_keys: list[str] | None
+    """Set when it was the runs' feedback that changed."""
+    cause: Cause
+
+
+def note(
+    conn: sa.Connection,
+    runs: Iterable[tuple[str | None, int]],
+    *,
+    feedback_keys: Collection[str] | None = None,
+    cause: Cause = LIVE,
+) -> None:
+    """Note runs, given as project id and seq. One whose start has not arrived is noted when it does."""
+    by_project: defaultdict[str, list[int]] = defaultdict(list)
+    for project_id, seq in dict.fromkeys(runs):
+        if project_id is not None:
+            by_project[project_id].append(seq)
+    keys = None if feedback_keys is None else sorted(feedback_keys)
+    rows = [
+        (project_id, seqs[start : start + _RUNS_PER_CHANGE], keys, cause.generation, cause.is_bulk)
+        for project_id, seqs in by_project.items()
+        for start in range(0, len(seqs), _RUNS_PER_CHANGE)
+    ]
+    if rows:
+        bulk.insert(conn, changes, ("project_id", "run_seqs", "feedback_keys", "generation", "is_bulk"), rows)
+        wake(conn, TOPIC)
+
+
+def claim(conn: sa.Connection) -> list[Change]:
+    """Take the oldest changes. They are deleted, since a cursor would miss one that PostgreSQL commits late."""
+    claimed: dict[int, Change] = {}
+    room = _RUNS_PER_CLAIM
+    for row in conn.execute(_OLDEST).all():
+        claimed[row.seq] = Change(row.project_id, row.run_seqs, row.feedback_keys, Cause(row.generation, row.is_bulk))
+        room -= len(row.run_seqs)
+        if room <= 0:
+            break
+    if claimed:
+        conn.execute(changes.delete().where(dialect_of(conn).among(changes.c.seq, claimed)))
+    return list(claimed.values())
+
+
+def are_waiting(conn: sa.Connection, project_id: str | None = None) -> bool:
+    query = sa.select(changes.c.seq).limit(1)
+    return conn.scalar(query.where(changes.c.project_id == project_id) if project_id else query) is not None

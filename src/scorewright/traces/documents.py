@@ -1,0 +1,143 @@
+"""The run document: the one shape in which the API and evaluators see a run.
+
+Payloads stay as raw JSON inside it, so a document is for `jsontext.dumps` and not for reading in place.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import msgspec
+import sqlalchemy as sa
+
+from scorewright import clock, jsontext
+from scorewright.db import dialect_of
+from scorewright.traces import ancestry, feedback, feedback_stats, queries, usage
+from scorewright.traces.run import Payload, Run
+from scorewright.traces.tables import attachments, payloads, runs
+
+Document = dict[str, Any]
+
+_MAX_NESTING = 100
+
+
+@dataclass(frozen=True, kw_only=True)
+class Include:
+    payload: bool = True
+    feedback: bool = False
+    stats: bool = False
+    """`feedback_stats`, tokens and costs."""
+    children: bool = False
+    attachments: bool = False
+
+
+def build(conn: sa.Connection, found: Sequence[Run], include: Include) -> list[Document]:
+    seqs = [run.seq for run in found]
+    documents = {run.seq: _outline(run) for run in found}
+    if include.payload:
+        for row in conn.execute(payloads.select().where(dialect_of(conn).among(payloads.c.seq, seqs))).all():
+            _add_payload(documents[row.seq], Payload(*row))
+    if include.feedback or include.stats:
+        records = feedback.by_run(conn, seqs)
+        for run in found:
+            if include.feedback:
+                documents[run.seq]["feedback"] = records.get(run.seq, [])
+            if include.stats:
+                documents[run.seq]["feedback_stats"] = feedback_stats.of_records(records.get(run.seq, ()))
+                documents[run.seq].update(usage.fields(usage.total(run)))
+    if include.attachments:
+        for document in documents.values():
+            document["attachments"] = {}
+        for row in conn.execute(attachments.select().where(dialect_of(conn).among(attachments.c.run_seq, seqs))):
+            documents[row.run_seq]["attachments"][row.name] = {"mime_type": row.mime_type, "data": row.data}
+    if include.children:
+        _add_children(conn, found, documents, replace(include, children=False, attachments=False))
+    return [documents[run.seq] for run in found]
+
+
+def list_attachments(conn: sa.Connection, run_seqs: Collection[int]) -> Sequence[sa.Row[int, str, str]]:
+    """The run's seq, the name and the type of each, without its data."""
+    query = sa.select(attachments.c.run_seq, attachments.c.name, attachments.c.mime_type)
+    return conn.execute(query.where(dialect_of(conn).among(attachments.c.run_seq, run_seqs))).all()
+
+
+def read_attachment(conn: sa.Connection, workspace_id: str, run_id: str, name: str) -> sa.Row[str, bytes] | None:
+    query = sa.select(attachments.c.mime_type, attachments.c.data).join(runs)
+    return conn.execute(
+        query.where(runs.c.id == run_id, runs.c.workspace_id == workspace_id, attachments.c.name == name)
+    ).first()
+
+
+def _outline(run: Run) -> Document:
+    return {
+        "id": run.id,
+        "name": run.name,
+        "run_type": run.run_type,
+        "status": run.status,
+        "start_time": clock.to_datetime(run.start_time),
+        "end_time": clock.to_datetime(run.end_time),
+        "first_token_time": clock.to_datetime(run.first_token_time),
+        "session_id": run.project_id,
+        "trace_id": run.trace_id,
+        "thread_id": run.thread_id,
+        "parent_run_id": run.parent_run_id,
+        "parent_run_ids": ancestry.ancestor_ids(run),
+        "dotted_order": run.dotted_order or ancestry.segment(run),
+        "reference_example_id": run.reference_example_id,
+    }
+
+
+def _add_payload(document: Document, payload: Payload) -> None:
+    rest = (payload.extra or "{}")[1:].lstrip()
+    document.update(
+        inputs=jsontext.raw(payload.inputs or "{}"),
+        outputs=_raw(payload.outputs),
+        error=payload.error,
+        extra=jsontext.raw(f'{{"metadata":{payload.metadata or "{}"}{"" if rest == "}" else ","}{rest}'),
+        tags=jsontext.raw(payload.tags or "[]"),
+        events=_raw(payload.events),
+        serialized=_raw(payload.serialized),
+    )
+
+
+def _raw(stored: str | None) -> msgspec.Raw | None:
+    return None if stored is None else jsontext.raw(stored)
+
+
+def _add_children(conn: sa.Connection, found: Sequence[Run], documents: dict[int, Document], include: Include) -> None:
+    children = descendants(conn, found)
+    below = {child.seq: child for siblings in children.values() for child in siblings}
+    built = dict(zip(below, build(conn, list(below.values()), include), strict=True))
+
+    def nested(run: Run, document: Document, ancestors: frozenset[str]) -> Document:
+        # A cycle of parents must end, and JSON can be nested only so deep.
+        direct = [child for child in children.get(run.id, ()) if child.id not in ancestors]
+        direct = direct if len(ancestors) < _MAX_NESTING else []
+        child_runs = [nested(child, built[child.seq], ancestors | {child.id}) for child in direct]
+        return document | {
+            "child_runs": child_runs,
+            "direct_child_run_ids": [child.id for child in direct],
+            "child_run_ids": [each for child in child_runs for each in (child["id"], *child["child_run_ids"])],
+        }
+
+    for run in found:
+        documents[run.seq] = nested(run, documents[run.seq], frozenset([run.id]))
+
+
+def descendants(conn: sa.Connection, found: Sequence[Run]) -> dict[str, list[Run]]:
+    """The runs below these, by parent and in order of their start."""
+    if not found:
+        return {}
+    query = queries.RunQuery(workspace_id=found[0].workspace_id, trace_ids={run.trace_id or "" for run in found})
+    by_parent = defaultdict(list)
+    for run in queries.matching(conn, query):
+        by_parent[run.parent_run_id].append(run)
+    children: dict[str, list[Run]] = {}
+    unvisited = [run.id for run in found]
+    while unvisited:
+        parent_id = unvisited.pop()
+        if parent_id not in children:
+            children[parent_id] = by_parent.get(parent_id, [])
+            unvisited.extend(child.id for child in children[parent_id])
+    return children

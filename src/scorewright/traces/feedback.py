@@ -1,0 +1,182 @@
+"""Feedback: a stored score or label on a run, a thread or a project."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import msgspec
+import sqlalchemy as sa
+
+from scorewright import clock, jsontext
+from scorewright.db import bulk, dialect_of
+from scorewright.db.dialect import Condition
+from scorewright.errors import NotFound
+from scorewright.jsontext import Stored
+from scorewright.traces import changes
+from scorewright.traces.run import Run
+from scorewright.traces.tables import feedback, runs
+
+
+class NewFeedback(msgspec.Struct, kw_only=True, gc=False):
+    id: str
+    key: str
+    run_id: str | None = None
+    """The run need not have arrived. With none, the feedback is on `project_id`, or on a thread of it."""
+    project_id: str | None = None
+    thread_id: str | None = None
+    score: float | None = None
+    value: Any = None
+    comment: str | None = None
+    correction: Any = None
+    is_error: bool = False
+    source_type: str = "api"
+    source: Stored | None = None
+    """The source's `metadata` and `user_id`."""
+    rule_id: str | None = None
+    created_at: int | None = None
+    details: dict[str, Any] | None = None
+    """What the client sent that is only handed back, such as `extra` and `feedback_group_id`."""
+    config: dict[str, Any] | None = None
+
+
+_NAMES = tuple(column.name for column in feedback.c if column.name != "seq")
+
+
+def save(
+    conn: sa.Connection,
+    workspace_id: str,
+    items: Sequence[tuple[NewFeedback, Run | None]],
+    *,
+    cause: changes.Cause = changes.LIVE,
+) -> None:
+    """Store feedback, each item with its run. An id that exists is overwritten."""
+    now = clock.now()
+    rows = {
+        item.id: (
+            *(item.id, workspace_id, run.project_id if run else item.project_id, run and run.seq, item.thread_id),
+            *(item.key, item.score, _label(item.value), item.is_error, item.source_type, item.rule_id),
+            *(item.created_at or now, now, _other_value(item.value), item.comment, item.correction),
+            *(item.source, item.details),
+        )
+        for item, run in items
+    }
+    bulk.upsert(conn, feedback, _NAMES, list(rows.values()), key=("id", "workspace_id"))
+    keys = {item.key for item, _ in items}
+    changes.note(conn, ((run.project_id, run.seq) for _, run in items if run), feedback_keys=keys, cause=cause)
+
+
+def adopt(conn: sa.Connection, run_seqs: Collection[int]) -> None:
+    """File feedback that came before these runs under their projects."""
+    if run_seqs:
+        project_id = sa.select(runs.c.project_id).where(runs.c.seq == feedback.c.run_seq).scalar_subquery()
+        is_early = dialect_of(conn).among(feedback.c.run_seq, run_seqs)
+        conn.execute(feedback.update().where(is_early).values(project_id=project_id))
+
+
+def withdraw(conn: sa.Connection, rule_id: str, run_seqs: Collection[int]) -> dict[tuple[int, str], sa.Row[Any]]:
+    """Delete a rule's scores on these runs, and return the id and correction of each by run and key."""
+    statement = feedback.delete().where(
+        dialect_of(conn).among(feedback.c.run_seq, run_seqs), feedback.c.rule_id == rule_id
+    )
+    returned = statement.returning(
+        feedback.c.project_id, feedback.c.run_seq, feedback.c.key, feedback.c.id, feedback.c.correction
+    )
+    return {(row.run_seq, row.key): row for row in conn.execute(returned).all()}
+
+
+def get(conn: sa.Connection, workspace_id: str, feedback_id: str) -> dict[str, Any]:
+    for row in conn.execute(_select(feedback.c.id == feedback_id, feedback.c.workspace_id == workspace_id)):
+        return _record(row)
+    raise NotFound(f"There is no feedback {feedback_id}.")
+
+
+def find(
+    conn: sa.Connection,
+    workspace_id: str,
+    *,
+    run_ids: Collection[str] = (),
+    project_ids: Collection[str] = (),
+    thread_ids: Collection[str] = (),
+    keys: Collection[str] = (),
+    source_types: Collection[str] = (),
+    limit: int,
+    offset: int,
+) -> list[dict[str, Any]]:
+    """Oldest first, so that paging stays in step while more arrives."""
+    among = dialect_of(conn).among
+    given = (
+        (feedback.c.project_id, project_ids),
+        (feedback.c.thread_id, thread_ids),
+        (feedback.c.key, keys),
+        (feedback.c.source_type, source_types),
+    )
+    conditions = [feedback.c.workspace_id == workspace_id, *(among(column, each) for column, each in given if each)]
+    if run_ids:
+        named = runs.alias()
+        seqs = sa.select(named.c.seq).where(among(named.c.id, run_ids), named.c.workspace_id == workspace_id)
+        conditions.append(feedback.c.run_seq.in_(seqs))
+    return [_record(row) for row in conn.execute(_select(*conditions).limit(limit).offset(offset)).all()]
+
+
+def by_run(conn: sa.Connection, run_seqs: Collection[int]) -> Mapping[int, list[dict[str, Any]]]:
+    found = defaultdict(list)
+    for row in conn.execute(_select(dialect_of(conn).among(feedback.c.run_seq, run_seqs))).all():
+        found[row.run_seq].append(_record(row))
+    return found
+
+
+def update(conn: sa.Connection, workspace_id: str, feedback_id: str, values: Mapping[str, Any]) -> None:
+    """Change any of `score`, `value`, `comment` and `correction`."""
+    columns = {**values, "modified_at": clock.now()}
+    if "value" in values:
+        columns |= {"label": _label(values["value"]), "value": _other_value(values["value"])}
+    _change(conn, feedback.update().values(columns), workspace_id, feedback_id)
+
+
+def delete(conn: sa.Connection, workspace_id: str, feedback_id: str) -> None:
+    _change(conn, feedback.delete(), workspace_id, feedback_id)
+
+
+def _change(conn: sa.Connection, statement: sa.Update | sa.Delete, workspace_id: str, feedback_id: str) -> None:
+    one = statement.where(feedback.c.id == feedback_id, feedback.c.workspace_id == workspace_id)
+    row = conn.execute(one.returning(feedback.c.project_id, feedback.c.run_seq, feedback.c.key)).first()
+    if row is None:
+        raise NotFound(f"There is no feedback {feedback_id}.")
+    if row.run_seq is not None:
+        changes.note(conn, [(row.project_id, row.run_seq)], feedback_keys=[row.key])
+
+
+def _label(value: object) -> str | None:
+    """A text value is a category, which SQL filters and counts."""
+    return value if isinstance(value, str) else None
+
+
+def _other_value(value: object) -> object:
+    return None if isinstance(value, str) else value
+
+
+def _select(*conditions: Condition) -> sa.Select[Any]:
+    columns = sa.select(feedback, runs.c.id.label("run_id"), runs.c.trace_id, runs.c.start_time)
+    return columns.outerjoin(runs, runs.c.seq == feedback.c.run_seq).where(*conditions).order_by(feedback.c.seq)
+
+
+def _record(row: sa.Row[Any]) -> dict[str, Any]:
+    """Feedback as the API and evaluators show it."""
+    return {
+        **(row.details or {}),
+        "id": row.id,
+        "created_at": clock.to_datetime(row.created_at),
+        "modified_at": clock.to_datetime(row.modified_at),
+        "session_id": row.project_id,
+        "run_id": row.run_id,
+        "trace_id": row.trace_id,
+        "start_time": clock.to_datetime(row.start_time),
+        "feedback_thread_id": row.thread_id,
+        "key": row.key,
+        "score": row.score,
+        "value": row.value if row.label is None else row.label,
+        "comment": row.comment,
+        "correction": row.correction,
+        "error": bool(row.is_error),
+        "feedback_source": {"type": row.source_type, **(jsontext.restore(row.source) if row.source else {})},
+    }

@@ -1,0 +1,106 @@
+"""`feedback_stats`: a summary for each key, from a run's records or from sums that the database took."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import sqlalchemy as sa
+
+from scorewright.db.dialect import Condition
+from scorewright.traces.tables import feedback
+
+_MAX_COMMENTS = 10
+_MAX_LABELS = 100
+
+
+@dataclass
+class _Summary:
+    count: int = 0
+    errors: int = 0
+    scores: int = 0
+    mean: float = 0.0
+    spread: float = 0.0
+    """The sum of squared distances from the mean."""
+    low: float = math.inf
+    high: float = -math.inf
+    labels: dict[str, int] = field(default_factory=dict)
+    comments: list[str] = field(default_factory=list)
+    sources: set[str] = field(default_factory=set)
+    is_on_thread: bool = False
+
+    def add(self, count: int, label: str | None, source: str, *, is_error: bool, is_on_thread: bool) -> None:
+        self.sources.add(source)
+        self.is_on_thread |= is_on_thread
+        if is_error:
+            self.errors += count
+            return
+        self.count += count
+        if label is not None:
+            self.labels[label] = self.labels.get(label, 0) + count
+
+    def add_scores(self, count: int, mean: float, spread: float, low: float, high: float) -> None:
+        share = count / (self.scores + count)
+        if self.scores:
+            self.spread += (mean - self.mean) * (mean - self.mean) * self.scores * share
+        self.spread += spread
+        self.mean = mean if mean == self.mean else self.mean * (1 - share) + mean * share
+        self.scores += count
+        self.low, self.high = min(self.low, low), max(self.high, high)
+
+    def shown(self) -> dict[str, Any]:
+        commonest = sorted(self.labels.items(), key=lambda item: -item[1])[:_MAX_LABELS]
+        return {
+            "n": self.scores or self.count,
+            "avg": self.mean if self.scores else None,
+            "min": self.low if self.scores else None,
+            "max": self.high if self.scores else None,
+            "stdev": math.sqrt(self.spread / (self.scores - 1)) if self.scores > 1 else None,
+            "errors": self.errors,
+            "values": dict(commonest),
+            "comments": self.comments[:_MAX_COMMENTS],
+            "sources": sorted(self.sources),
+            "contains_thread_feedback": self.is_on_thread,
+        }
+
+
+def of_records(records: Iterable[Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
+    summaries: defaultdict[str, _Summary] = defaultdict(_Summary)
+    for record in records:
+        summary, score, value = summaries[record["key"]], record["score"], record["value"]
+        label, source = value if isinstance(value, str) else None, record["feedback_source"]["type"]
+        summary.add(1, label, source, is_error=record["error"], is_on_thread=record["feedback_thread_id"] is not None)
+        if score is not None and not record["error"]:
+            summary.add_scores(1, score, 0, score, score)
+        if record["comment"]:
+            summary.comments.append(record["comment"])
+    return {key: summary.shown() for key, summary in summaries.items()}
+
+
+def where(conn: sa.Connection, *conditions: Condition) -> dict[str, dict[str, Any]]:
+    """For any number of records, so without comments."""
+    score = feedback.c.score
+    # PostgreSQL refuses a square that leaves the range of floats, so each such score forms a group of its own.
+    is_extreme = (score != 0) & ~sa.func.abs(score).between(1e-140, 1e140)
+    rows = (
+        sa.select(
+            *(feedback.c.key, feedback.c.label, feedback.c.source_type, feedback.c.is_error, score),
+            feedback.c.thread_id.is_not(None).label("is_on_thread"),
+            sa.case((is_extreme, score)).label("extreme"),
+            sa.case((~is_extreme, score)).label("usual"),
+        )
+        .where(*conditions)
+        .subquery()
+    )
+    group = (rows.c.key, rows.c.label, rows.c.source_type, rows.c.is_error, rows.c.is_on_thread, rows.c.extreme)
+    sums = (sa.func.avg(rows.c.usual), sa.func.sum(rows.c.usual * rows.c.usual))
+    bounds = (sa.func.min(rows.c.score), sa.func.max(rows.c.score))
+    query = sa.select(*group, sa.func.count(), sa.func.count(rows.c.score), *sums, *bounds).group_by(*group)
+    summaries: defaultdict[str, _Summary] = defaultdict(_Summary)
+    for key, label, source, is_error, is_on_thread, _, count, scores, mean, squares, low, high in conn.execute(query):
+        summaries[key].add(count, label, source, is_error=is_error, is_on_thread=bool(is_on_thread))
+        if scores and not is_error:
+            mean, spread = (low, 0) if low == high else (mean, max(squares - scores * mean * mean, 0))
+            summaries[key].add_scores(scores, mean, spread, low, high)
+    return {key: summary.shown() for key, summary in sorted(summaries.items())}

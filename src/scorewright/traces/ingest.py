@@ -1,0 +1,134 @@
+"""Storing what clients send. Everything here is idempotent, since the SDKs retry."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+import sqlalchemy as sa
+
+from scorewright import clock
+from scorewright.db import bulk, dialect_of
+from scorewright.errors import Invalid, NotFound
+from scorewright.traces import ancestry, changes, feedback, feedback_configs, merge, projects, tables
+from scorewright.traces.feedback import NewFeedback
+from scorewright.traces.run import Payload, Run
+from scorewright.traces.run_set import RunSet
+from scorewright.traces.updates import Attachment, Rejection, RunUpdate
+from scorewright.workspaces import prices
+
+
+@dataclass
+class Batch:
+    """One request's items."""
+
+    workspace_id: str
+    updates: list[RunUpdate] = field(default_factory=list)
+    attachments: list[Attachment] = field(default_factory=list)
+    feedback: list[NewFeedback] = field(default_factory=list)
+    rejections: list[Rejection] = field(default_factory=list)
+    """Those that could not even be read."""
+
+
+def store(conn: sa.Connection, batches: Sequence[Batch]) -> list[list[Rejection]]:
+    """Store several requests in one transaction, and return what was left out of each."""
+    rejections = [list(batch.rejections) for batch in batches]
+    by_workspace: defaultdict[str, list[tuple[Batch, list[Rejection]]]] = defaultdict(list)
+    for batch, rejected in zip(batches, rejections, strict=True):
+        by_workspace[batch.workspace_id].append((batch, rejected))
+    for workspace_id, requests in by_workspace.items():
+        _store(conn, workspace_id, requests)
+    return rejections
+
+
+def update_feedback(conn: sa.Connection, workspace_id: str, feedback_id: str, values: Mapping[str, Any]) -> None:
+    key = feedback.get(conn, workspace_id, feedback_id)["key"]
+    for config in feedback_configs.find(conn, workspace_id, keys=[key]):
+        feedback_configs.check(NewFeedback(id=feedback_id, key=key, score=values.get("score")), config)
+    feedback.update(conn, workspace_id, feedback_id, values)
+
+
+def _store(conn: sa.Connection, workspace_id: str, requests: Sequence[tuple[Batch, list[Rejection]]]) -> None:
+    updates = _addressed(conn, workspace_id, requests)
+    attachments = [attachment for batch, _ in requests for attachment in batch.attachments]
+    new_feedback = [item for batch, rejected in requests for item in _accepted(conn, batch, rejected)]
+
+    run_set = RunSet(conn, workspace_id)
+    run_set.load([*(update.id for update, _ in updates), *(attachment.run_id for attachment in attachments)])
+    payloads = _merge(conn, run_set, updates)
+    touched = [run_set[run_id] for run_id in payloads]
+    ancestry.place(run_set, touched)
+    ancestry.sum_usage(run_set, touched)
+    run_set.load(item.run_id for item in new_feedback if item.run_id)
+    saved = run_set.save()
+
+    for run in touched:
+        payloads[run.id].seq = run.seq
+    rows = list(map(msgspec.structs.astuple, payloads.values()))
+    bulk.upsert(conn, tables.payloads, Payload.__struct_fields__, rows, key=["seq"])
+    files = {(run_set[each.run_id].seq, each.name): (each.mime_type, each.data) for each in attachments}
+    names = ("run_seq", "name", "mime_type", "data")
+    bulk.upsert(conn, tables.attachments, names, [key + file for key, file in files.items()], key=names[:2])
+
+    feedback.adopt(conn, [run.seq for run in touched if _has_just_started(run, run_set)])
+    feedback.save(conn, workspace_id, [(item, run_set[item.run_id] if item.run_id else None) for item in new_feedback])
+    changes.note(conn, ((run.project_id, run.seq) for run in (*touched, *saved)))
+
+
+def _addressed(
+    conn: sa.Connection, workspace_id: str, requests: Sequence[tuple[Batch, list[Rejection]]]
+) -> list[tuple[RunUpdate, str | None]]:
+    """Each update with its project's id. Only a start says where a run belongs."""
+    starts = [update for batch, _ in requests for update in batch.updates if update.is_start]
+    given_ids = {update.project_id for update in starts if update.project_id}
+    known_ids = {each.id for each in projects.find(conn, workspace_id, project_ids=given_ids)} if given_ids else set()
+
+    def name_of(update: RunUpdate) -> str | None:
+        if update.project_id in known_ids:
+            return None
+        return update.project_name or (None if update.project_id else projects.DEFAULT_NAME)
+
+    by_name = projects.ids_by_name(conn, workspace_id, sorted(set(filter(None, map(name_of, starts)))))
+    addressed: list[tuple[RunUpdate, str | None]] = []
+    for batch, rejected in requests:
+        for update in batch.updates:
+            if not update.is_start or update.project_id in known_ids:
+                addressed.append((update, update.project_id))
+            elif name := name_of(update):
+                addressed.append((update, by_name[name]))
+            else:
+                rejected.append(Rejection(update.id, f"There is no project {update.project_id}."))
+    return addressed
+
+
+def _accepted(conn: sa.Connection, batch: Batch, rejected: list[Rejection]) -> list[NewFeedback]:
+    configs = feedback_configs.for_feedback(conn, batch.workspace_id, batch.feedback)
+    accepted = []
+    for item in batch.feedback:
+        try:
+            feedback_configs.check(item, configs.get(item.key))
+            if item.run_id is None:
+                projects.get(conn, batch.workspace_id, item.project_id or "")
+            accepted.append(item)
+        except (Invalid, NotFound) as error:
+            rejected.append(Rejection(item.id, str(error)))
+    return accepted
+
+
+def _merge(conn: sa.Connection, run_set: RunSet, updates: Sequence[tuple[RunUpdate, str | None]]) -> dict[str, Payload]:
+    """Apply the updates, and return the payload of each run that had one."""
+    payloads = {update.id: Payload(0) for update, _ in updates}
+    if stored := {run_set[run_id].seq: run_id for run_id in payloads if run_id in run_set.stored}:
+        query = tables.payloads.select().where(dialect_of(conn).among(tables.payloads.c.seq, stored))
+        payloads.update((stored[row.seq], Payload(*row)) for row in conn.execute(query).all())
+    now = clock.now()
+    for update, project_id in updates:
+        merge.apply(run_set[update.id], payloads[update.id], update, project_id, now)
+    for run_id, payload in payloads.items():
+        merge.derive(run_set[run_id], payload, prices.catalogue_price)
+    return payloads
+
+
+def _has_just_started(run: Run, run_set: RunSet) -> bool:
+    return run.project_id is not None and run.id in run_set.stored and run_set.stored[run.id].project_id is None

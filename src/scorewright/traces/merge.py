@@ -1,0 +1,121 @@
+"""Folding an update into a run. Start and end give the same run in either order, however often each arrives."""
+
+import hashlib
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from scorewright import jsontext
+from scorewright.jsontext import Stored
+from scorewright.traces import usage
+from scorewright.traces.run import Payload, Run
+from scorewright.traces.updates import MAX_NAME_LENGTH, RunUpdate
+from scorewright.workspaces.prices import Price
+
+FindPrice = Callable[[str, str | None, int], Price | None]
+"""From a model, its provider and the time of the call."""
+
+_THREAD_KEYS = ("thread_id", "session_id", "conversation_id")
+_RUN_FIELDS = ("name", "run_type", "start_time", "end_time", "first_token_time", "reference_example_id")
+_REPLACED_FIELDS = ("inputs", "outputs", "tags", "events", "error", "serialized")
+_EMPTY = ("{}", "[]")
+
+
+def apply(run: Run, payload: Payload, update: RunUpdate, project_id: str | None, now: int) -> None:
+    # A start that comes after a patch or an end knows less than they did, and only fills their gaps.
+    wins = not update.is_start or not (run.is_patched or run.end_time is not None)
+    for name in _RUN_FIELDS:
+        if (value := getattr(update, name)) is not None and (wins or getattr(run, name) is None):
+            setattr(run, name, value)
+    for name in _REPLACED_FIELDS:
+        if (value := getattr(update, name)) is not None:
+            held = getattr(payload, name)
+            if held is None or held in _EMPTY or (wins and value not in _EMPTY):
+                setattr(payload, name, value)
+    payload.metadata = _joined(payload.metadata, update.metadata, wins)
+    payload.extra = _joined(payload.extra, update.extra, wins)
+
+    if run.project_id is None:
+        run.parent_run_id = run.parent_run_id or update.parent_run_id
+        run.dotted_order = run.dotted_order or update.dotted_order
+        run.trace_id = run.trace_id or update.trace_id
+        if update.is_start:
+            _start(run, project_id, now)
+    run.is_patched |= not update.is_start
+    if run.ready_at is None and run.project_id is not None and run.end_time is not None:
+        run.ready_at = now
+    if update.status and (wins or run.status not in ("cancelled", "interrupted")):
+        run.status = update.status
+    elif run.status not in ("cancelled", "interrupted"):
+        run.status = "error" if payload.error else "pending" if run.end_time is None else "success"
+
+
+def derive(run: Run, payload: Payload, find_price: FindPrice) -> None:
+    """Work out the columns that follow from the payload."""
+    run.size = sum(map(len, filter(None, msgspec.structs.astuple(payload)[1:])))
+    metadata = _parsed_if(payload.metadata, '_id"', '"usage_metadata"', '"ls_model_name"')
+    run.thread_id = next(filter(None, (_thread_id(metadata.get(key)) for key in _THREAD_KEYS)), None)
+    outputs = {} if "usage_metadata" in metadata else _parsed_if(payload.outputs, "usage")
+    own = usage.reported(metadata, outputs, is_model_call=run.run_type in ("llm", "embedding"))
+    if own is None or run.start_time is None:
+        run.own_usage = own
+        return
+    started = run.start_time
+
+    def price() -> Price | None:
+        model, provider = _model(metadata, outputs, payload), metadata.get("ls_provider")
+        return find_price(model, provider if isinstance(provider, str) else None, started) if model else None
+
+    run.own_usage = usage.priced(own, price)
+
+
+def set_trace(run: Run, trace_id: str) -> None:
+    run.trace_id = trace_id
+    run.sample = sample_of(trace_id)
+
+
+def sample_of(subject_id: str) -> float:
+    """Only the id is hashed, so samples nest, and two rules at the same rate take the same traces."""
+    return int.from_bytes(hashlib.blake2s(subject_id.encode(errors="replace"), digest_size=6).digest()) / 2**48
+
+
+def _start(run: Run, project_id: str | None, now: int) -> None:
+    run.project_id = project_id
+    run.name = "Unnamed" if run.name is None else run.name
+    run.run_type = run.run_type or "chain"
+    if run.start_time is None:
+        run.start_time = now if run.end_time is None else run.end_time
+    # With no trace id, the parent's id is right at depth one, and is corrected when the ancestors arrive.
+    set_trace(run, run.trace_id or run.parent_run_id or run.id)
+
+
+def _joined(held: Stored | None, given: Stored | None, given_wins: bool) -> Stored | None:
+    if held is None or given is None or held == given:
+        return held or given
+    weaker, stronger = (held, given) if given_wins else (given, held)
+    return jsontext.store(jsontext.restore(weaker) | jsontext.restore(stronger))
+
+
+def _parsed_if(stored: Stored | None, *needles: str) -> dict[str, Any]:
+    """Most payloads hold nothing that the server needs, and are never parsed."""
+    return jsontext.restore(stored) if stored and any(map(stored.__contains__, needles)) else {}
+
+
+def _thread_id(value: object) -> str | None:
+    if isinstance(value, bool) or not isinstance(value, str | int):
+        return None
+    text = str(value)
+    if len(text) <= MAX_NAME_LENGTH:
+        return text
+    # An index holds only so much. The digest keeps two long ids apart.
+    return f"{text[: MAX_NAME_LENGTH - 33]}~{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:32]}"
+
+
+def _model(metadata: dict[str, Any], outputs: dict[str, Any], payload: Payload) -> str | None:
+    model = metadata.get("ls_model_name") or outputs.get("model")
+    if not model:
+        parameters = _parsed_if(payload.extra, "invocation_params").get("invocation_params")
+        named = parameters if isinstance(parameters, dict) else _parsed_if(payload.inputs, '"model')
+        model = named.get("model") or named.get("model_name")
+    return model if isinstance(model, str) and len(model) <= MAX_NAME_LENGTH else None

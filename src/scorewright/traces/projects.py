@@ -1,0 +1,116 @@
+"""Projects: named containers of runs."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from scorewright import clock, ids, jsontext
+from scorewright.db import Database, dialect_of
+from scorewright.errors import Conflict, Invalid, NotFound
+from scorewright.traces.tables import projects, runs
+from scorewright.traces.updates import MAX_NAME_LENGTH
+
+DEFAULT_NAME = "default"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Project:
+    id: str
+    workspace_id: str
+    name: str
+    description: str | None = None
+    extra: dict[str, Any] | None = None
+    reference_dataset_id: str | None = None
+    start_time: int
+    end_time: int | None = None
+
+
+def check_name(name: str) -> str:
+    if not name.strip() or len(name) > MAX_NAME_LENGTH:
+        raise Invalid(f"A project's name must have from 1 to {MAX_NAME_LENGTH} characters.")
+    return name
+
+
+def create(conn: sa.Connection, project: Project, *, upsert: bool = False) -> Project:
+    check_name(project.name)
+    statement = dialect_of(conn).insert(projects).values(asdict(project)).on_conflict_do_nothing()
+    if conn.scalar(statement.returning(projects.c.id)):
+        return project
+    for existing in find(conn, project.workspace_id, name=project.name):
+        # The same id again is a client retrying.
+        if upsert or existing.id == project.id:
+            return existing
+        raise Conflict(f'A project named "{project.name}" already exists.')
+    raise Conflict(f"The id {project.id} is taken.")
+
+
+def get(conn: sa.Connection, workspace_id: str, project_id: str) -> Project:
+    for project in find(conn, workspace_id, project_ids=[project_id]):
+        return project
+    raise NotFound(f"There is no project {project_id}.")
+
+
+def find(
+    conn: sa.Connection,
+    workspace_id: str,
+    *,
+    project_ids: Collection[str] | None = None,
+    name: str | None = None,
+    name_contains: str | None = None,
+    dataset_ids: Collection[str] | None = None,
+    is_experiment: bool | None = None,
+    metadata: Mapping[str, Any] | None = None,
+) -> list[Project]:
+    """Newest first."""
+    dialect = dialect_of(conn)
+    query = projects.select().where(projects.c.workspace_id == workspace_id)
+    if project_ids is not None:
+        query = query.where(dialect.among(projects.c.id, project_ids))
+    if name is not None:
+        query = query.where(projects.c.name == name)
+    if name_contains:
+        query = query.where(dialect.contains(projects.c.name, name_contains))
+    if dataset_ids is not None:
+        query = query.where(dialect.among(projects.c.reference_dataset_id, dataset_ids))
+    if is_experiment is not None:
+        query = query.where(projects.c.reference_dataset_id.is_not(None) == is_experiment)
+    rows = conn.execute(query.order_by(projects.c.start_time.desc(), projects.c.id)).mappings()
+    found = (Project(**row) for row in rows)
+    return [each for each in found if not metadata or jsontext.contains((each.extra or {}).get("metadata"), metadata)]
+
+
+def update(conn: sa.Connection, workspace_id: str, project_id: str, changes: Mapping[str, Any]) -> Project:
+    get(conn, workspace_id, project_id)
+    if "name" in changes:
+        namesakes = find(conn, workspace_id, name=check_name(changes["name"]))
+        if any(other.id != project_id for other in namesakes):
+            raise Conflict(f'A project named "{changes["name"]}" already exists.')
+    if changes:
+        conn.execute(projects.update().where(projects.c.id == project_id).values(changes))
+    return get(conn, workspace_id, project_id)
+
+
+def delete(db: Database, workspace_id: str, project_id: str) -> None:
+    """Delete a project with its runs, feedback and rules."""
+    db.query(get, workspace_id, project_id)
+    db.delete_in_steps(runs.c.seq, runs.c.project_id == project_id)
+    db.commit(sa.Connection.execute, projects.delete().where(projects.c.id == project_id))
+
+
+def ids_by_name(conn: sa.Connection, workspace_id: str, names: Sequence[str]) -> dict[str, str]:
+    """Creates those that do not exist."""
+    query = sa.select(projects.c.name, projects.c.id).where(
+        projects.c.workspace_id == workspace_id, dialect_of(conn).among(projects.c.name, names)
+    )
+    found = dict(conn.execute(query).all()) if names else {}
+    for name in names:
+        if name not in found:
+            project = Project(id=ids.new(), workspace_id=workspace_id, name=name, start_time=clock.now())
+            found[name] = create(conn, project, upsert=True).id
+    return found
+
+
+def names(conn: sa.Connection, workspace_id: str, project_ids: Collection[str]) -> dict[str, str]:
+    return {project.id: project.name for project in find(conn, workspace_id, project_ids=project_ids)}

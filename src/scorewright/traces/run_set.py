@@ -1,0 +1,66 @@
+"""The runs that one write transaction touches, loaded once, locked, and written back together."""
+
+from collections.abc import Collection, Iterable, Sequence
+
+import msgspec
+import sqlalchemy as sa
+
+from scorewright.db import bulk, dialect_of
+from scorewright.db.dialect import Condition
+from scorewright.traces import usage
+from scorewright.traces.run import Run, Usage
+from scorewright.traces.tables import runs
+
+
+class RunSet:
+    def __init__(self, conn: sa.Connection, workspace_id: str) -> None:
+        self._conn = conn
+        self._workspace_id = workspace_id
+        self._runs: dict[str, Run] = {}
+        self.stored: dict[str, Run] = {}
+        """Those that existed before this transaction, as they were then."""
+
+    def __getitem__(self, run_id: str) -> Run:
+        return self._runs[run_id]
+
+    def load(self, run_ids: Iterable[str]) -> None:
+        """Make these available. An id never seen gets an empty run, whose `seq` is 0 until it is saved."""
+        missing = [run_id for run_id in dict.fromkeys(run_ids) if run_id not in self._runs]
+        if missing:
+            self._fetch(dialect_of(self._conn).among(runs.c.id, missing))
+        for run_id in missing:
+            if run_id not in self._runs:
+                self._runs[run_id] = Run(0, run_id, self._workspace_id)
+
+    def load_unplaced_children(self, parent_ids: Collection[str]) -> list[Run]:
+        if not parent_ids:
+            return []
+        is_child = dialect_of(self._conn).among(runs.c.parent_run_id, parent_ids)
+        return self._fetch(is_child & runs.c.dotted_order.is_(None) & runs.c.project_id.is_not(None))
+
+    def counted_by_parent(self, run: Run) -> Usage:
+        """The part of its parent's stored `child_usage` that came from this run."""
+        before = self.stored.get(run.id)
+        return usage.total(before) if before and before.parent_run_id else {}
+
+    def save(self) -> Sequence[Run]:
+        """Write the runs that are new or changed, and return them."""
+        new = [run for run in self._runs.values() if run.seq == 0]
+        changed = [self._runs[run_id] for run_id, before in self.stored.items() if self._runs[run_id] != before]
+        if new:
+            for run, seq in zip(
+                new, dialect_of(self._conn).next_serials(self._conn, runs.c.seq, len(new)), strict=True
+            ):
+                run.seq = seq
+        rows = [msgspec.structs.astuple(run) for run in (*changed, *new)]
+        bulk.upsert(self._conn, runs, Run.__struct_fields__, rows, key=["seq"])
+        return changed + new
+
+    def _fetch(self, condition: Condition) -> list[Run]:
+        query = runs.select().where(runs.c.workspace_id == self._workspace_id, condition)
+        found = []
+        for row in self._conn.execute(query.with_for_update(key_share=True)).all():
+            if row.id not in self._runs:
+                self._runs[row.id], self.stored[row.id] = Run(*row), Run(*row)
+            found.append(self._runs[row.id])
+        return found

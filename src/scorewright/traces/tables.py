@@ -1,0 +1,144 @@
+import sqlalchemy as sa
+
+from scorewright.db.columns import Instant, Json, Plain, Serial, UserText, metadata, owner, partial_index, required
+
+projects = sa.Table(
+    "projects",
+    metadata,
+    sa.Column("id", Plain, primary_key=True),
+    owner("workspace_id", "workspaces.id"),
+    required("name", UserText),
+    sa.Column("description", UserText),
+    sa.Column("extra", Json),
+    sa.Column("reference_dataset_id", Plain),
+    required("start_time", Instant),
+    sa.Column("end_time", Instant),
+    sa.UniqueConstraint("workspace_id", "name"),
+)
+
+# `Run` says what these columns mean. Nothing here is large, so lists and filters read few pages.
+runs = sa.Table(
+    "runs",
+    metadata,
+    sa.Column("seq", Serial, primary_key=True),
+    required("id", Plain),
+    required("workspace_id", Plain),
+    owner("project_id", "projects.id", nullable=True),
+    sa.Column("trace_id", Plain),
+    sa.Column("parent_run_id", Plain),
+    sa.Column("name", UserText),
+    sa.Column("run_type", Plain),
+    required("status", Plain),
+    sa.Column("start_time", Instant),
+    sa.Column("end_time", Instant),
+    sa.Column("first_token_time", Instant),
+    sa.Column("ready_at", Instant),
+    required("is_patched", sa.Boolean),
+    required("sample", sa.Double),
+    required("size", sa.BigInteger),
+    sa.Column("thread_id", UserText),
+    sa.Column("reference_example_id", Plain),
+    required("prompt_tokens", sa.BigInteger),
+    required("completion_tokens", sa.BigInteger),
+    required("total_tokens", sa.BigInteger),
+    sa.Column("prompt_cost", sa.BigInteger),
+    sa.Column("completion_cost", sa.BigInteger),
+    sa.Column("total_cost", sa.BigInteger),
+    sa.Column("own_usage", Json),
+    sa.Column("child_usage", Json),
+    sa.Column("dotted_order", Plain),
+    sa.UniqueConstraint("id", "workspace_id"),
+    sa.Index(None, "project_id", "start_time"),
+    sa.Index(None, "trace_id", "parent_run_id"),
+    partial_index("ix_runs_thread", "project_id", "thread_id", "start_time", where="thread_id IS NOT NULL"),
+    partial_index("ix_runs_example", "reference_example_id", where="reference_example_id IS NOT NULL"),
+    partial_index("ix_runs_unplaced", "parent_run_id", where="dotted_order IS NULL"),
+)
+
+# Stored JSON, but for `error`. The small columns come first, so that reading one does not page through the large.
+payloads = sa.Table(
+    "payloads",
+    metadata,
+    owner("seq", "runs.seq", primary_key=True, autoincrement=False),
+    sa.Column("tags", Plain),
+    sa.Column("metadata", Plain),
+    sa.Column("error", UserText),
+    sa.Column("extra", Plain),
+    sa.Column("events", Plain),
+    sa.Column("outputs", Plain),
+    sa.Column("inputs", Plain),
+    sa.Column("serialized", Plain),
+)
+
+attachments = sa.Table(
+    "attachments",
+    metadata,
+    owner("run_seq", "runs.seq", primary_key=True),
+    sa.Column("name", UserText, primary_key=True),
+    required("mime_type", UserText),
+    required("data", sa.LargeBinary),
+)
+
+feedback = sa.Table(
+    "feedback",
+    metadata,
+    sa.Column("seq", Serial, primary_key=True),
+    required("id", Plain),
+    required("workspace_id", Plain),
+    owner("project_id", "projects.id", nullable=True),
+    owner("run_seq", "runs.seq", nullable=True),
+    sa.Column("thread_id", UserText),
+    required("key", UserText),
+    sa.Column("score", sa.Double),
+    sa.Column("label", UserText),
+    required("is_error", sa.Boolean),
+    required("source_type", UserText),
+    sa.Column("rule_id", Plain),
+    required("created_at", Instant),
+    required("modified_at", Instant),
+    sa.Column("value", Json),
+    sa.Column("comment", UserText),
+    sa.Column("correction", Json),
+    sa.Column("source", Plain),
+    sa.Column("details", Json),
+    sa.UniqueConstraint("id", "workspace_id"),
+    sa.Index(None, "run_seq", "key"),
+    sa.Index(None, "project_id", "key", "created_at", "score", "run_seq"),
+    partial_index("ix_feedback_thread", "project_id", "thread_id", where="thread_id IS NOT NULL"),
+)
+
+feedback_configs = sa.Table(
+    "feedback_configs",
+    metadata,
+    sa.Column("id", Plain, primary_key=True),
+    owner("workspace_id", "workspaces.id"),
+    required("key", UserText),
+    required("config", Json),
+    sa.Column("is_lower_score_better", sa.Boolean),
+    required("is_enforced", sa.Boolean),
+    required("modified_at", Instant),
+    sa.UniqueConstraint("workspace_id", "key"),
+)
+
+feedback_tokens = sa.Table(
+    "feedback_tokens",
+    metadata,
+    sa.Column("id", Plain, primary_key=True),
+    owner("workspace_id", "workspaces.id"),
+    required("run_id", Plain),
+    required("key", UserText),
+    sa.Column("config", Json),
+    required("expires_at", Instant),
+    sa.Index(None, "run_id"),
+)
+
+changes = sa.Table(
+    "changes",
+    metadata,
+    sa.Column("seq", Serial, primary_key=True),
+    required("project_id", Plain),
+    required("run_seqs", Json),
+    sa.Column("feedback_keys", Json),
+    required("generation", sa.BigInteger),
+    required("is_bulk", sa.Boolean),
+)

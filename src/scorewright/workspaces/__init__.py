@@ -1,0 +1,1 @@
+"""Workspaces, their members and keys, and what they configure."""

@@ -1,0 +1,50 @@
+"""The server's secret key, which signs links."""
+
+import hmac
+import os
+import secrets
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from scorewright.errors import Invalid
+from scorewright.settings import Settings
+
+
+class SecretKey:
+    def __init__(self, secret: str) -> None:
+        self._secret = secret.encode()
+
+    @property
+    def fingerprint(self) -> str:
+        return self.sign("fingerprint", "")
+
+    def sign(self, purpose: str, message: str) -> str:
+        """A signature made for one purpose is of no use for another."""
+        return hmac.new(self._secret, f"{purpose}\n{message}".encode(), "sha256").hexdigest()
+
+    def is_signed(self, purpose: str, message: str, signature: str) -> bool:
+        return hmac.compare_digest(self.sign(purpose, message).encode(), signature.encode())
+
+
+def load(settings: Settings, data_dir: Path) -> SecretKey:
+    if settings.secret_key:
+        return SecretKey(settings.secret_key.get_secret_value())
+    if settings.database_url:
+        raise Invalid(
+            "With PostgreSQL, set SCOREWRIGHT_SECRET_KEY to the same value on every machine. "
+            "To make one: openssl rand -hex 32"
+        )
+    path = data_dir / "secret.key"
+    if not path.exists():
+        _create(path)
+    return SecretKey(path.read_text().strip())
+
+
+def _create(path: Path) -> None:
+    # Linking a finished file means that a process starting beside this one never reads half a key.
+    with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft, suppress(FileExistsError):
+        draft.write(secrets.token_hex(32))
+        draft.flush()
+        os.fsync(draft.fileno())
+        os.link(draft.name, path)

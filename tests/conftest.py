@@ -1,0 +1,91 @@
+import langsmith
+import pytest
+from hypothesis import HealthCheck, settings
+
+from scorewright.settings import Settings
+from scorewright.workspaces import access
+from tests.support import postgres as pg
+from tests.support import tools
+from tests.support.server import in_thread, sdk_variables
+from tests.support.workspace import Workspace
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+SECRET_KEY = "a secret key for tests"
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if not pg.find_binaries():
+        tools.missing("PostgreSQL")
+    with pg.postgres_server() as server:
+        yield server
+
+
+@pytest.fixture(scope="session", params=["sqlite", "postgres"])
+def backend(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def new_store(request, backend):
+    """Makes the variables that point a server at an empty database."""
+    if backend == "sqlite":
+        return dict
+    server = request.getfixturevalue("postgres")
+    return lambda: {"SCOREWRIGHT_DATABASE_URL": server.new_database(), "SCOREWRIGHT_SECRET_KEY": SECRET_KEY}
+
+
+@pytest.fixture(scope="session")
+def start_server(new_store, tmp_path_factory):
+    def start(**options):
+        store = {name.removeprefix("SCOREWRIGHT_").lower(): value for name, value in new_store().items()}
+        defaults = dict.fromkeys(["database_url", "api_key"]) | {
+            "trace_quiet_seconds": 0.2,
+            "sandbox_timeout_seconds": 5,
+        }
+        return in_thread(Settings(data_dir=tmp_path_factory.mktemp("data"), **defaults | store | options))
+
+    return start
+
+
+@pytest.fixture(scope="session")
+def server(start_server):
+    with start_server() as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def join():
+    """Opens a new workspace on a server, or adds a member to an existing one."""
+
+    def open_workspace(server, role="admin", workspace=None):
+        with server.db.write() as conn:
+            workspace_id = workspace.caller.workspace_id if workspace else access.create_workspace(conn, "Tests")
+            caller = access.add_member(conn, workspace_id, role.title(), role)
+            return Workspace(server, caller, access.create_key(conn, caller, "tests"))
+
+    return open_workspace
+
+
+@pytest.fixture
+def ws(server, join):
+    workspace = join(server)
+    with workspace.http:
+        yield workspace
+
+
+@pytest.fixture
+def client(ws, monkeypatch):
+    """The real SDK, which would call its vendor if any of these variables were left out."""
+    for name, value in sdk_variables(ws.url, ws.key).items():
+        monkeypatch.setenv(name, value)
+    langsmith.utils.get_env_var.cache_clear()
+    sdk = langsmith.Client(api_url=ws.url, api_key=ws.key)
+    yield sdk
+    sdk.flush()
+    sdk.cleanup()
+    langsmith.utils.get_env_var.cache_clear()
