@@ -1,0 +1,114 @@
+"""A real server process with default settings, and the means to load and watch it."""
+
+import argparse
+import http.client
+import statistics
+import tempfile
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from scorewright.db import Database
+from scorewright.traces.tables import feedback, runs
+from tests.support.postgres import postgres_server
+from tests.support.server import Process
+from tests.support.workspace import Api
+
+EVALUATOR = """
+import re
+def perform_eval(run):
+    answer = run["outputs"]["answer"]
+    return {"KEY": len(answer.split()) * bool(re.search(r"refund|return", answer)) + ("ticket" in answer)}
+"""
+
+
+def arguments(description, **defaults):
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--postgres", action="store_true", help="use a throwaway PostgreSQL in place of SQLite")
+    for name, default in defaults.items():
+        parser.add_argument(f"--{name}", type=type(default), default=default)
+    return parser.parse_args()
+
+
+def report(what, figure):
+    print(f"{what:<62}{figure}", flush=True)
+
+
+def percentiles(seconds):
+    cuts = statistics.quantiles(seconds, n=100, method="inclusive")
+    return f"p50 {cuts[49] * 1000:.0f} ms, p95 {cuts[94] * 1000:.0f} ms, p99 {cuts[98] * 1000:.0f} ms"
+
+
+class Bench(Api):
+    def __init__(self, server, db, folder, variables):
+        super().__init__(server.url, server.key)
+        self.server, self.db, self.folder, self.variables = server, db, folder, variables
+        self._local = threading.local()
+
+    def send_request(self, request):
+        path, body, headers = request
+        if not hasattr(self._local, "connection"):
+            self._local.connection = http.client.HTTPConnection(self.url.removeprefix("http://"), timeout=60)
+        self._local.connection.request("POST", path, body, headers | {"x-api-key": self.key})
+        response = self._local.connection.getresponse()
+        content = response.read()
+        assert response.status < 300, content
+
+    def load(self, requests, connections=4):
+        """Seconds until every request is acknowledged."""
+        started = time.perf_counter()
+        with ThreadPoolExecutor(connections) as pool:
+            list(pool.map(self.send_request, requests))
+        return time.perf_counter() - started
+
+    def count(self, table, *conditions):
+        return self.db.query(sa.Connection.scalar, sa.select(sa.func.count()).select_from(table).where(*conditions))
+
+    def finish(self, rule, backfill):
+        while self.get(f"/runs/rules/{rule['id']}/backfills/{backfill['id']}")["status"] == "running":
+            time.sleep(0.1)
+
+    def latencies(self, traces, encode, key, per_second):
+        """From the moment each run was due to be sent until another process can read its score."""
+        requests = list(map(encode, traces))
+        interval = len(traces[0]) / per_second
+        seen = {}
+        last = self.db.query(sa.Connection.scalar, sa.select(sa.func.max(feedback.c.seq))) or 0
+        newer = sa.select(feedback.c.seq, runs.c.id).join(runs)
+        newer = newer.where(feedback.c.seq > sa.bindparam("last"), feedback.c.key + "" == key)
+        started = time.perf_counter() + 0.1
+
+        def send_on_time(position):
+            time.sleep(max(started + position * interval - time.perf_counter(), 0))
+            self.send_request(requests[position])
+
+        with ThreadPoolExecutor(32) as pool:
+            sending = pool.map(send_on_time, range(len(requests)))
+            while len(seen) < sum(map(len, traces)):
+                assert time.perf_counter() < started + len(traces) * interval + 60, "Some runs were never scored"
+                with self.db.read() as conn:
+                    rows = conn.execute(newer, {"last": last}).all()
+                seen |= dict.fromkeys((row.id for row in rows), time.perf_counter())
+                last = max((row.seq for row in rows), default=last)
+                time.sleep(0.005)
+            list(sending)
+        return [seen[run["id"]] - (started + n * interval) for n, trace in enumerate(traces) for run in trace]
+
+
+@contextmanager
+def bench(postgres=False, **variables):
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        location = folder / "scorewright.db"
+        if postgres:
+            location = stack.enter_context(postgres_server(durable=True)).new_database()
+            variables |= {"SCOREWRIGHT_DATABASE_URL": location, "SCOREWRIGHT_SECRET_KEY": "for a benchmark"}
+        started = time.perf_counter()
+        server = stack.enter_context(Process(folder, **variables))
+        running = Bench(server, stack.enter_context(closing(Database(location))), folder, variables)
+        running.seconds_to_start = time.perf_counter() - started
+        yield running
