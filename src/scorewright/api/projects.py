@@ -9,6 +9,7 @@ from pydantic import Field
 from scorewright import clock, ids
 from scorewright.api.services import Admin, Db, Editor, Viewer
 from scorewright.api.wire import Body, Id, Ids, Limit, ObjectText, Offset, Reply, Time, cursor_page, router
+from scorewright.datasets import store as datasets
 from scorewright.errors import Invalid, NotFound
 from scorewright.traces import projects, stats
 from scorewright.traces.projects import Project
@@ -28,11 +29,15 @@ class NewProject(ProjectChanges):
     name: str
     start_time: Time = Field(default_factory=clock.now)
     reference_dataset_id: Id | None = None
+    num_examples: int | None = Field(default=None, ge=0, lt=2**31)
+    num_repetitions: int | None = Field(default=None, ge=0, lt=2**31)
 
 
 @routes.post("/v2/sessions")
 @routes.post("/sessions")
 def create_project(body: NewProject, db: Db, caller: Editor, upsert: bool = False) -> Reply:
+    if body.reference_dataset_id:
+        db.query(datasets.get, caller.workspace_id, body.reference_dataset_id)
     project = Project(workspace_id=caller.workspace_id, **dict(body))
     return Reply(_shown(db.commit(projects.create, project, upsert=upsert)))
 
@@ -145,6 +150,8 @@ def _shown(project: Project) -> dict[str, Any]:
         "description": project.description,
         "extra": project.extra,
         "reference_dataset_id": project.reference_dataset_id,
+        "num_examples": project.num_examples,
+        "num_repetitions": project.num_repetitions,
         "start_time": clock.to_datetime(project.start_time),
         "end_time": clock.to_datetime(project.end_time),
     }

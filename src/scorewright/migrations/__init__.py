@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from alembic.config import Config
 
 _FOLDER = Path(__file__).parent
-_FEATURES = ("workspaces", "traces", "evaluators", "rules")
+_FEATURES = ("workspaces", "traces", "evaluators", "datasets", "rules")
 
 
 def schema() -> sa.MetaData:

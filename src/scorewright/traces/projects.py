@@ -23,6 +23,9 @@ class Project:
     description: str | None = None
     extra: dict[str, Any] | None = None
     reference_dataset_id: str | None = None
+    num_examples: int | None = None
+    """With `num_repetitions`, how many runs the client said that the experiment would have."""
+    num_repetitions: int | None = None
     start_time: int
     end_time: int | None = None
 

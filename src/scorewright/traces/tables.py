@@ -11,6 +11,8 @@ projects = sa.Table(
     sa.Column("description", UserText),
     sa.Column("extra", Json),
     sa.Column("reference_dataset_id", Plain),
+    sa.Column("num_examples", sa.BigInteger),
+    sa.Column("num_repetitions", sa.BigInteger),
     required("start_time", Instant),
     sa.Column("end_time", Instant),
     sa.UniqueConstraint("workspace_id", "name"),

@@ -58,6 +58,25 @@ def upgrade() -> None:
         sa.UniqueConstraint("hash", name="uq_api_keys_hash"),
     )
     op.create_table(
+        "datasets",
+        sa.Column("id", TEXT, nullable=False),
+        sa.Column("workspace_id", TEXT, nullable=False),
+        sa.Column("name", TEXT, nullable=True),
+        sa.Column("description", TEXT, nullable=True),
+        sa.Column("data_type", TEXT, nullable=False),
+        sa.Column("inputs_schema", TEXT, nullable=True),
+        sa.Column("outputs_schema", TEXT, nullable=True),
+        sa.Column("metadata", TEXT, nullable=True),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("modified_at", sa.BigInteger(), nullable=False),
+        sa.Column("example_count", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["workspace_id"], ["workspaces.id"], name="fk_datasets_workspace_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name="pk_datasets"),
+        sa.UniqueConstraint("workspace_id", "name", name="uq_datasets_workspace_id_name"),
+    )
+    op.create_table(
         "evaluators",
         sa.Column("id", TEXT, nullable=False),
         sa.Column("workspace_id", TEXT, nullable=False),
@@ -122,6 +141,8 @@ def upgrade() -> None:
         sa.Column("description", TEXT, nullable=True),
         sa.Column("extra", TEXT, nullable=True),
         sa.Column("reference_dataset_id", TEXT, nullable=True),
+        sa.Column("num_examples", sa.BigInteger(), nullable=True),
+        sa.Column("num_repetitions", sa.BigInteger(), nullable=True),
         sa.Column("start_time", sa.BigInteger(), nullable=False),
         sa.Column("end_time", sa.BigInteger(), nullable=True),
         sa.ForeignKeyConstraint(
@@ -130,6 +151,42 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name="pk_projects"),
         sa.UniqueConstraint("workspace_id", "name", name="uq_projects_workspace_id_name"),
     )
+    op.create_table(
+        "comparative_experiments",
+        sa.Column("id", TEXT, nullable=False),
+        sa.Column("dataset_id", TEXT, nullable=False),
+        sa.Column("name", TEXT, nullable=True),
+        sa.Column("description", TEXT, nullable=True),
+        sa.Column("experiment_ids", TEXT, nullable=False),
+        sa.Column("extra", TEXT, nullable=True),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["dataset_id"], ["datasets.id"], name="fk_comparative_experiments_dataset_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name="pk_comparative_experiments"),
+    )
+    op.create_index("ix_comparative_experiments_dataset_id", "comparative_experiments", ["dataset_id"])
+    op.create_table(
+        "dataset_tags",
+        sa.Column("dataset_id", TEXT, nullable=False),
+        sa.Column("name", TEXT, nullable=False),
+        sa.Column("as_of", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["dataset_id"], ["datasets.id"], name="fk_dataset_tags_dataset_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("dataset_id", "name", name="pk_dataset_tags"),
+    )
+    op.create_table(
+        "dataset_versions",
+        sa.Column("seq", SERIAL, nullable=False),
+        sa.Column("dataset_id", TEXT, nullable=False),
+        sa.Column("begun_at", sa.BigInteger(), nullable=False),
+        sa.Column("as_of", sa.BigInteger(), nullable=True),
+        sa.Column("example_count", sa.BigInteger(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["dataset_id"], ["datasets.id"], name="fk_dataset_versions_dataset_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("seq", name="pk_dataset_versions"),
+    )
+    op.create_index("ix_dataset_versions_dataset_id_as_of", "dataset_versions", ["dataset_id", "as_of"])
     op.create_table(
         "evaluator_versions",
         sa.Column("evaluator_id", TEXT, nullable=False),
@@ -145,6 +202,46 @@ def upgrade() -> None:
             ["evaluator_id"], ["evaluators.id"], name="fk_evaluator_versions_evaluator_id", ondelete="CASCADE"
         ),
         sa.PrimaryKeyConstraint("evaluator_id", "version", name="pk_evaluator_versions"),
+    )
+    op.create_table(
+        "example_files",
+        sa.Column("seq", SERIAL, nullable=False),
+        sa.Column("dataset_id", TEXT, nullable=False),
+        sa.Column("example_id", TEXT, nullable=False),
+        sa.Column("digest", TEXT, nullable=False),
+        sa.Column("mime_type", TEXT, nullable=False),
+        sa.Column("data", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["dataset_id"], ["datasets.id"], name="fk_example_files_dataset_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("seq", name="pk_example_files"),
+        sa.UniqueConstraint("example_id", "digest", "dataset_id", name="uq_example_files_example_id_digest_dataset_id"),
+    )
+    op.create_index("ix_example_files_dataset_id", "example_files", ["dataset_id"])
+    op.create_table(
+        "examples",
+        sa.Column("seq", SERIAL, nullable=False),
+        sa.Column("id", TEXT, nullable=False),
+        sa.Column("workspace_id", TEXT, nullable=False),
+        sa.Column("dataset_id", TEXT, nullable=False),
+        sa.Column("version_seq", sa.BigInteger(), nullable=False),
+        sa.Column("replaced_at", sa.BigInteger(), nullable=False),
+        sa.Column("position", sa.BigInteger(), nullable=False),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("source_run_id", TEXT, nullable=True),
+        sa.Column("splits", TEXT, nullable=False),
+        sa.Column("attachments", TEXT, nullable=True),
+        sa.Column("metadata", TEXT, nullable=False),
+        sa.Column("outputs", TEXT, nullable=True),
+        sa.Column("inputs", TEXT, nullable=False),
+        sa.ForeignKeyConstraint(["dataset_id"], ["datasets.id"], name="fk_examples_dataset_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("seq", name="pk_examples"),
+        sa.UniqueConstraint("id", "workspace_id", "replaced_at", name="uq_examples_id_workspace_id_replaced_at"),
+    )
+    op.create_index(
+        "ix_examples_dataset_id_position_replaced_at_version_seq",
+        "examples",
+        ["dataset_id", "position", "replaced_at", "version_seq"],
     )
     op.create_table(
         "rules",

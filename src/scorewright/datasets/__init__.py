@@ -1,0 +1,1 @@
+"""Datasets, their versioned examples, and the experiments that were run on them."""

@@ -1,0 +1,98 @@
+"""Versions: each write that changes a dataset's examples makes one, named by its time on the server's clock."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from scorewright import clock
+from scorewright.datasets import store
+from scorewright.datasets.store import Dataset
+from scorewright.datasets.tables import datasets, tags, versions
+from scorewright.db import bulk
+from scorewright.errors import Invalid, NotFound
+from scorewright.traces.updates import MAX_NAME_LENGTH
+
+LATEST = 2**62
+"""An instant after every version."""
+
+_LATEST_TAG = "latest"
+
+
+@dataclass(frozen=True)
+class Version:
+    as_of: int
+    tags: list[str]
+
+
+def begin(conn: sa.Connection, dataset_id: str) -> int:
+    """A version whose examples stay unseen until it is published."""
+    statement = versions.insert().values(dataset_id=dataset_id, begun_at=clock.now())
+    seq: int = conn.execute(statement.returning(versions.c.seq)).scalar_one()
+    return seq
+
+
+def publish(conn: sa.Connection, dataset: Dataset, seq: int, *, growth: int) -> int:
+    """Return the version's time. `dataset` comes from `store.locked`, in this transaction."""
+    as_of, count = store.next_instant(dataset.modified_at), dataset.example_count + growth
+    conn.execute(versions.update().where(versions.c.seq == seq).values(as_of=as_of, example_count=count))
+    conn.execute(datasets.update().where(datasets.c.id == dataset.id).values(modified_at=as_of, example_count=count))
+    return as_of
+
+
+def resolve(conn: sa.Connection, dataset_id: str | None, as_of: str | None) -> int:
+    """The instant that a tag or a time names."""
+    if not as_of or as_of == _LATEST_TAG:
+        return LATEST
+    tagged: int | None = conn.scalar(
+        sa.select(tags.c.as_of).where(tags.c.dataset_id == dataset_id, tags.c.name == as_of)
+    )
+    if tagged is not None:
+        return tagged
+    try:
+        return clock.parse(as_of)
+    except Invalid:
+        raise NotFound(f'"{as_of:.100}" is neither a tag of the dataset nor an ISO 8601 time.') from None
+
+
+def at(conn: sa.Connection, dataset: Dataset, instant: int) -> Version:
+    """The version that held at this instant."""
+    as_of = _last(conn, dataset, instant)
+    if as_of is None:
+        raise NotFound(f'The dataset "{dataset.name}" had no examples yet at that time.')
+    return Version(as_of, _tags(conn, dataset)[as_of])
+
+
+def find(conn: sa.Connection, dataset: Dataset, *, search: str | None = None, limit: int, offset: int) -> list[Version]:
+    """Newest first. `search` is part of a tag."""
+    tagged = _tags(conn, dataset)
+    query = sa.select(versions.c.as_of).where(versions.c.dataset_id == dataset.id, versions.c.as_of.is_not(None))
+    if search:
+        hits = [as_of for as_of, names in tagged.items() if any(search.lower() in name.lower() for name in names)]
+        query = query.where(versions.c.as_of.in_(hits))
+    found = conn.scalars(query.order_by(versions.c.as_of.desc()).limit(limit).offset(offset))
+    return [Version(as_of, tagged[as_of]) for as_of in found]
+
+
+def tag(conn: sa.Connection, dataset: Dataset, instant: int, name: str) -> Version:
+    """Put a tag on the version that held at this instant, moving it if another has it."""
+    if name == _LATEST_TAG:
+        raise Invalid(f'"{_LATEST_TAG}" always names the newest version. Choose another tag.')
+    if not name.strip() or len(name) > MAX_NAME_LENGTH:
+        raise Invalid(f"A tag must have from 1 to {MAX_NAME_LENGTH} characters.")
+    row = (dataset.id, name, at(conn, dataset, instant).as_of)
+    bulk.upsert(conn, tags, ("dataset_id", "name", "as_of"), [row], key=("dataset_id", "name"))
+    return at(conn, dataset, instant)
+
+
+def _last(conn: sa.Connection, dataset: Dataset, instant: int) -> int | None:
+    newest = sa.select(sa.func.max(versions.c.as_of))
+    as_of: int | None = conn.scalar(newest.where(versions.c.dataset_id == dataset.id, versions.c.as_of <= instant))
+    return as_of
+
+
+def _tags(conn: sa.Connection, dataset: Dataset) -> defaultdict[int | None, list[str]]:
+    found: defaultdict[int | None, list[str]] = defaultdict(list, {_last(conn, dataset, LATEST): [_LATEST_TAG]})
+    for row in conn.execute(tags.select().where(tags.c.dataset_id == dataset.id).order_by(tags.c.name)):
+        found[row.as_of].append(row.name)
+    return found
