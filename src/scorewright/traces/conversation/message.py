@@ -1,0 +1,55 @@
+"""The one shape that every library's messages are brought to, which is that of OpenAI's Chat Completions."""
+
+import json
+from typing import Any
+
+from scorewright import jsontext
+from scorewright.errors import Invalid
+
+Message = dict[str, Any]
+"""`role` (system, user, assistant or tool) and `content`, and perhaps `tool_calls`, `tool_call_id` and `name`."""
+
+Call = dict[str, Any]
+"""`id` (None where the sender gave none), `type`, and `function` with its `name` and its `arguments` as text."""
+
+Part = dict[str, Any]
+Content = str | list[Part]
+"""A list only when it holds media."""
+
+
+def tool_call(call_id: Any, name: Any, arguments: Any) -> Call:
+    function = {"name": to_text(name), "arguments": "{}" if arguments is None else to_text(arguments)}
+    return {"id": to_text(call_id) or None, "type": "function", "function": function}
+
+
+def calling(calls: list[Call]) -> Message:
+    return {"role": "assistant", "content": "", "tool_calls": calls}
+
+
+def tool_result(call_id: Any, name: Any, content: Content) -> Message:
+    labels = {"tool_call_id": to_text(call_id), "name": to_text(name)}
+    return {"role": "tool", "content": content} | {key: label for key, label in labels.items() if label}
+
+
+def arguments_of(call: Call) -> str:
+    """The same text for the same arguments, however a library spaced, escaped or ordered them."""
+    arguments: str = call["function"]["arguments"]
+    try:
+        return json.dumps(jsontext.loads(arguments), sort_keys=True)
+    except (Invalid, RecursionError):
+        return arguments
+
+
+def text_of(content: Content) -> str:
+    if isinstance(content, str):
+        return content
+    return "\n".join(part["text"] for part in content if part["type"] == "text")
+
+
+def to_text(value: Any) -> str:
+    if value is None or isinstance(value, str):
+        return value or ""
+    try:
+        return json.dumps(value, ensure_ascii=False)
+    except RecursionError:
+        return "[nested too deeply to show]"
