@@ -26,7 +26,9 @@ def create_engine(url: str) -> sa.Engine:
     if find_spec("psycopg") is None:
         raise Invalid('PostgreSQL needs an extra. In the Scorewright checkout, run: pip install ".[postgres]"')
     # Prepared statements keep the plan made for an empty table. JIT takes longer than any of these queries.
-    options = {"prepare_threshold": None, "options": "-c jit=off", "connect_timeout": 5, "client_encoding": "utf8"}
+    # A frozen process must not keep its locks for good.
+    settings = "-c jit=off -c idle_in_transaction_session_timeout=60s"
+    options = {"prepare_threshold": None, "options": settings, "connect_timeout": 5, "client_encoding": "utf8"}
     return sa.create_engine(
         f"postgresql+psycopg://{rest}", connect_args=options, pool_size=10, max_overflow=20, pool_timeout=10
     )

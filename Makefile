@@ -1,0 +1,43 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+OLD_SDK := .cache/langsmith-0.9.8
+
+.PHONY: demo test lint bench constraints
+
+demo: .venv/.demo
+	$(BIN)/python examples/demo.py
+
+test: lint $(OLD_SDK) tests/sdk/node_modules
+	$(BIN)/pytest --quiet --numprocesses 2
+
+lint: .venv/.dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.dev
+	$(BIN)/python -m benchmarks.core
+
+# Pins whatever is installed. Upgrade in .venv, run the tests, then run this.
+constraints:
+	$(BIN)/python -m pip freeze --exclude-editable > constraints.txt
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.demo: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable . langsmith
+	touch $@
+
+.venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable ".[dev]"
+	touch $@
+
+$(OLD_SDK): | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --no-warn-conflicts --target $@ langsmith==0.9.8
+
+# Without Node, the TypeScript tests are skipped and say so.
+tests/sdk/node_modules: tests/sdk/package.json
+	if command -v npm >/dev/null; then npm install --silent --prefix tests/sdk && touch $@; fi

@@ -1,0 +1,63 @@
+"""A small support bot, traced with the `langsmith` SDK. It needs no model: its "model" fills in a sentence.
+
+Run it against any server by setting the four variables that `scorewright serve` prints.
+"""
+
+import re
+
+from langsmith import Client, traceable
+
+POLICIES = {
+    "refund": "Refunds reach your card within 5 days of the return.",
+    "shipping": "Shipping is free above 50 euros and takes 2 to 4 days.",
+    "warranty": "Every product has a warranty of 2 years.",
+}
+ORDERS = {"1042": "shipped on Monday", "1043": "waiting for payment"}
+QUESTIONS = [
+    "How long does a refund take?",
+    "Is shipping free?",
+    "Where is order 1042?",
+    "Where is order 9999?",
+    "Does the warranty cover the battery?",
+    "Can I pay in instalments?",
+]
+
+
+@traceable(run_type="retriever")
+def find_policies(question):
+    return [{"page_content": text} for topic, text in POLICIES.items() if topic in question.lower()]
+
+
+@traceable(run_type="tool")
+def look_up_order(number):
+    return f"Order {number} is {ORDERS[number]}."
+
+
+@traceable(run_type="llm", metadata={"ls_provider": "example", "ls_model_name": "template"})
+def write_reply(messages, facts):
+    content = " ".join(facts) or "Yes, certainly, that is always possible."
+    usage = {"input_tokens": len(messages[-1]["content"].split()), "output_tokens": len(content.split())}
+    return {"role": "assistant", "content": content, "usage_metadata": usage}
+
+
+@traceable
+def support_bot(messages):
+    question = messages[-1]["content"]
+    facts = [document["page_content"] for document in find_policies(question)]
+    try:
+        facts += [look_up_order(number) for number in re.findall(r"\d{4}", question)]
+    except KeyError:
+        return {"messages": [{"role": "assistant", "content": "Sorry, something went wrong."}], "facts": facts}
+    reply = write_reply(messages, facts)
+    return {"messages": [{"role": "assistant", "content": reply["content"]}], "facts": facts}
+
+
+def main():
+    client = Client()
+    for question in QUESTIONS:
+        support_bot([{"role": "user", "content": question}], langsmith_extra={"client": client})
+    client.flush()
+
+
+if __name__ == "__main__":
+    main()
