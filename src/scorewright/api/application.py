@@ -40,6 +40,7 @@ def create(services: Services, lifespan: Callable[[FastAPI], AbstractAsyncContex
         docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.services = services
     for part in _PARTS:
