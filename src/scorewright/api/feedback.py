@@ -2,18 +2,19 @@
 
 import asyncio
 import uuid
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from fastapi import Request
-from pydantic import BaseModel, Field
+from fastapi import Query, Request
+from pydantic import AfterValidator, BaseModel, Field
 
 from scorewright import clock
 from scorewright.api.attachments import Links
 from scorewright.api.ingest.feedback_json import Config, Correction, Feedback, Key, Number, Object, Value
+from scorewright.api.ingest.run_json import agent_project
 from scorewright.api.services import Db, Editor, Server, Services, Viewer
-from scorewright.api.wire import Body, Id, Ids, Limit, Offset, Reply, Texts, Time, router
+from scorewright.api.wire import Body, Id, Limit, Offset, Reply, StrictBody, Time, router
 from scorewright.errors import Invalid
-from scorewright.traces import feedback, feedback_tokens, ingest
+from scorewright.traces import feedback, feedback_tokens, ingest, projects
 from scorewright.traces.feedback import NewFeedback
 from scorewright.traces.feedback_tokens import Token
 from scorewright.traces.ingest import Batch
@@ -22,8 +23,31 @@ routes = router("Feedback", "/feedback")
 
 # The token is the proof, so any page may use it.
 _ANY_ORIGIN = {"Access-Control-Allow-Origin": "*", "Access-Control-Allow-Headers": "content-type"}
+_ENUM_NAMES = {"FeedbackSourceType.API": "api", "FeedbackSourceType.MODEL": "model"}
 
 Span = Annotated[int, Field(ge=0, le=100_000)]
+# The Python SDK writes its enum into the URL as "FeedbackSourceType.MODEL".
+SourceType = Annotated[str, AfterValidator(lambda name: _ENUM_NAMES.get(name, name))]
+
+
+class AddressedFeedback(Feedback):
+    address: str | None = None
+    """An agent's, in place of `session_id`."""
+
+
+class FeedbackSearch(StrictBody):
+    run: list[Id] = Field(default_factory=list)
+    session: list[Id] = Field(default_factory=list)
+    feedback_thread_id: list[str] = Field(default_factory=list)
+    key: list[str] = Field(default_factory=list)
+    source: list[SourceType] = Field(default_factory=list)
+    level: Literal["run", "session"] | None = None
+    has_score: bool | None = None
+    has_comment: bool | None = None
+    min_created_at: Time | None = None
+    max_created_at: Time | None = None
+    limit: Limit = 100
+    offset: Offset = 0
 
 
 class FeedbackChanges(BaseModel):
@@ -96,33 +120,33 @@ async def allow_any_origin(token_id: Id) -> Reply:
 
 
 @routes.post("")
-async def create_feedback(body: Feedback, server: Server, caller: Editor) -> Reply:
+async def create_feedback(body: AddressedFeedback, server: Server, caller: Editor) -> Reply:
+    if body.address and not (body.run_id or body.trace_id or body.session_id):
+        # The project is made if need be, since the thread's runs may still be on their way.
+        name = agent_project(body.address)
+        made = await asyncio.to_thread(server.db.commit, projects.ids_by_name, caller.workspace_id, [name])
+        body.session_id = made[name]
     await _store(server, caller.workspace_id, body.to_new(caller.user_id))
     return Reply(await asyncio.to_thread(server.db.query, feedback.get, caller.workspace_id, body.id))
 
 
 @routes.get("")
-def list_feedback(
-    db: Db,
-    caller: Viewer,
-    run: Ids = None,
-    session: Ids = None,
-    feedback_thread_id: Texts = None,
-    key: Texts = None,
-    source: Texts = None,
-    limit: Limit = 100,
-    offset: Offset = 0,
-) -> Reply:
+def list_feedback(search: Annotated[FeedbackSearch, Query()], db: Db, caller: Viewer) -> Reply:
     found = db.query(
         feedback.find,
         caller.workspace_id,
-        run_ids=run or (),
-        project_ids=session or (),
-        thread_ids=feedback_thread_id or (),
-        keys=key or (),
-        source_types=source or (),
-        limit=limit,
-        offset=offset,
+        run_ids=search.run,
+        project_ids=search.session,
+        thread_ids=search.feedback_thread_id,
+        keys=search.key,
+        source_types=search.source,
+        has_score=search.has_score,
+        has_comment=search.has_comment,
+        is_on_run=None if search.level is None else search.level == "run",
+        created_from=search.min_created_at,
+        created_until=search.max_created_at,
+        limit=search.limit,
+        offset=search.offset,
     )
     return Reply(found)
 

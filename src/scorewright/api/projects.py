@@ -1,16 +1,19 @@
 """Projects, which the wire calls sessions."""
 
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 import sqlalchemy as sa
-from fastapi import Query
+from fastapi import Depends, Query
 from pydantic import Field
 
 from scorewright import clock, ids
+from scorewright.api.ingest.run_json import agent_project
 from scorewright.api.services import Admin, Db, Editor, Viewer
-from scorewright.api.wire import Body, Id, Ids, Limit, ObjectText, Offset, Reply, Time, cursor_page, router
+from scorewright.api.wire import Body, Id, Ids, Limit, ObjectText, Offset, Reply, Time, Unsupported, cursor_page, router
 from scorewright.datasets import store as datasets
-from scorewright.errors import Invalid, NotFound
+from scorewright.errors import NotFound
 from scorewright.traces import projects, stats
 from scorewright.traces.projects import Project
 
@@ -33,6 +36,16 @@ class NewProject(ProjectChanges):
     num_repetitions: int | None = Field(default=None, ge=0, lt=2**31)
 
 
+@dataclass
+class StatsOptions:
+    include_stats: bool = False
+    stats_start_time: Time | None = None
+    stats_filter: str | None = None
+
+
+Stats = Annotated[StatsOptions, Depends()]
+
+
 @routes.post("/v2/sessions")
 @routes.post("/sessions")
 def create_project(body: NewProject, db: Db, caller: Editor, upsert: bool = False) -> Reply:
@@ -46,13 +59,18 @@ def create_project(body: NewProject, db: Db, caller: Editor, upsert: bool = Fals
 def list_projects(
     db: Db,
     caller: Viewer,
+    options: Stats,
     id: Ids = None,
     name: str | None = None,
     name_contains: str | None = None,
     reference_dataset: Ids = None,
     reference_free: bool | None = None,
     metadata: ObjectText = None,
-    include_stats: bool = False,
+    sort_by: Literal["start_time", "name"] = "start_time",
+    sort_by_desc: bool = True,
+    filter: Unsupported = None,
+    tag_value_id: Unsupported = None,
+    dataset_version: Unsupported = None,
     limit: Limit = 100,
     offset: Offset = 0,
 ) -> Reply:
@@ -67,28 +85,29 @@ def list_projects(
             is_experiment=None if reference_free is None else not reference_free,
             metadata=metadata,
         )
-        return Reply([_described(conn, project, include_stats) for project in found[offset : offset + limit]])
+        found.sort(key=lambda project: getattr(project, sort_by), reverse=sort_by_desc)
+        return Reply([_described(conn, project, options) for project in found[offset : offset + limit]])
 
 
 @routes.get("/v2/sessions")
 def list_projects_v2(
     db: Db,
     caller: Viewer,
+    options: Stats,
     id: Ids = None,
     name: str | None = None,
     name_contains: str | None = None,
     reference_dataset_id: Ids = None,
     type: Annotated[list[Literal["PROJECT", "AGENT", "EXPERIMENT"]] | None, Query()] = None,
     metadata: ObjectText = None,
-    include_stats: bool = False,
     sort_by: Literal["START_TIME", "NAME"] = "START_TIME",
     sort_order: Literal["asc", "desc"] = "desc",
-    filter: str | None = None,
+    filter: Unsupported = None,
+    tag_value_id: Unsupported = None,
+    dataset_version: Unsupported = None,
     page_size: Limit = 100,
     cursor: str | None = None,
 ) -> Reply:
-    if filter:
-        raise Invalid("filter: Projects are found by id, name, name_contains, metadata or reference_dataset_id.")
     with db.read() as conn:
         found = projects.find(
             conn,
@@ -102,14 +121,26 @@ def list_projects_v2(
         found = [project for project in found if not type or _type_of(project) in type]
         found.sort(key=lambda project: getattr(project, sort_by.lower()), reverse=sort_order == "desc")
         page, next_cursor = cursor_page(found, cursor, page_size)
-        return Reply({"items": [_described(conn, each, include_stats) for each in page], "next_cursor": next_cursor})
+        return Reply({"items": [_described(conn, each, options) for each in page], "next_cursor": next_cursor})
+
+
+@routes.get("/sessions/resolutions")
+def resolve_address(
+    kind: Literal["AGENT", "EXPERIMENT"], id: str, db: Db, caller: Viewer, environment: str = ""
+) -> Reply:
+    if kind == "EXPERIMENT":
+        return Reply({"session_id": db.query(projects.get, caller.workspace_id, ids.parse(id)).id})
+    name = agent_project(f"lrn:agents/{id}/environments/{environment.lower()}")
+    for project in db.query(projects.find, caller.workspace_id, name=name):
+        return Reply({"session_id": project.id})
+    raise NotFound(f'There is no project "{name}".')
 
 
 @routes.get("/v2/sessions/{project_id}")
 @routes.get("/sessions/{project_id}")
-def read_project(project_id: Id, db: Db, caller: Viewer, include_stats: bool = False) -> Reply:
+def read_project(project_id: Id, db: Db, caller: Viewer, options: Stats) -> Reply:
     with db.read() as conn:
-        return Reply(_described(conn, projects.get(conn, caller.workspace_id, project_id), include_stats))
+        return Reply(_described(conn, projects.get(conn, caller.workspace_id, project_id), options))
 
 
 @routes.patch("/v2/sessions/{project_id}")
@@ -125,20 +156,22 @@ def delete_project(project_id: Id, db: Db, caller: Admin) -> Reply:
     return Reply({"message": "Deleted."})
 
 
+@routes.delete("/v2/sessions")
 @routes.delete("/sessions")
 def delete_projects(session_ids: Annotated[list[Id], Query()], db: Db, caller: Admin) -> Reply:
-    statuses = []
     for project_id in session_ids:
-        try:
+        # The SDK documents a project that was already gone as deleted.
+        with suppress(NotFound):
             projects.delete(db, caller.workspace_id, project_id)
-            statuses.append({"id": project_id, "status": "DELETED"})
-        except NotFound as error:
-            statuses.append({"id": project_id, "status": "FAILED", "description": str(error)})
-    return Reply({"statuses": statuses})
+    return Reply({"statuses": [{"id": project_id, "status": "DELETED"} for project_id in session_ids]})
 
 
-def _described(conn: sa.Connection, project: Project, include_stats: bool) -> dict[str, Any]:
-    return _shown(project) | (stats.of_project(conn, project.workspace_id, project.id) if include_stats else {})
+def _described(conn: sa.Connection, project: Project, options: StatsOptions) -> dict[str, Any]:
+    if not options.include_stats:
+        return _shown(project)
+    return _shown(project) | stats.of_project(
+        conn, project.workspace_id, project.id, options.stats_start_time, options.stats_filter
+    )
 
 
 def _shown(project: Project) -> dict[str, Any]:

@@ -82,6 +82,12 @@ def _parse_object(text: Any) -> dict[str, Any]:
     return parsed
 
 
+def _refuse(_: Any) -> None:
+    raise Invalid("This server does not support it.")
+
+
+Unsupported = Annotated[Any, checked(_refuse), Query(include_in_schema=False)]
+"""A query parameter of LangSmith's that would give a wrong answer if it were ignored."""
 Id = Annotated[str, checked(ids.parse), WithJsonSchema({"type": "string", "format": "uuid"})]
 Time = Annotated[int, checked(_parse_query_time), WithJsonSchema({"type": "string", "format": "date-time"})]
 Ids = Annotated[list[Id] | None, Query()]

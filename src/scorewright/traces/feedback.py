@@ -99,6 +99,11 @@ def find(
     thread_ids: Collection[str] = (),
     keys: Collection[str] = (),
     source_types: Collection[str] = (),
+    has_score: bool | None = None,
+    has_comment: bool | None = None,
+    is_on_run: bool | None = None,
+    created_from: int | None = None,
+    created_until: int | None = None,
     limit: int,
     offset: int,
 ) -> list[dict[str, Any]]:
@@ -111,6 +116,12 @@ def find(
         (feedback.c.source_type, source_types),
     )
     conditions = [feedback.c.workspace_id == workspace_id, *(among(column, each) for column, each in given if each)]
+    present = ((feedback.c.score, has_score), (feedback.c.comment, has_comment), (feedback.c.run_seq, is_on_run))
+    conditions += [column.is_not(None) == wanted for column, wanted in present if wanted is not None]
+    if created_from is not None:
+        conditions.append(feedback.c.created_at >= created_from)
+    if created_until is not None:
+        conditions.append(feedback.c.created_at <= created_until)
     if run_ids:
         named = runs.alias()
         seqs = sa.select(named.c.seq).where(among(named.c.id, run_ids), named.c.workspace_id == workspace_id)

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from fractions import Fraction
 from typing import Any
 
 import sqlalchemy as sa
@@ -20,9 +21,10 @@ class _Summary:
     count: int = 0
     errors: int = 0
     scores: int = 0
-    mean: float = 0.0
+    means: list[tuple[int, float]] = field(default_factory=list)
+    """The size and the mean of each group of scores."""
     spread: float = 0.0
-    """The sum of squared distances from the mean."""
+    """The sum of the scores' squared distances from the means of their groups."""
     low: float = math.inf
     high: float = -math.inf
     labels: dict[str, int] = field(default_factory=dict)
@@ -41,22 +43,27 @@ class _Summary:
             self.labels[label] = self.labels.get(label, 0) + count
 
     def add_scores(self, count: int, mean: float, spread: float, low: float, high: float) -> None:
-        share = count / (self.scores + count)
-        if self.scores:
-            self.spread += (mean - self.mean) * (mean - self.mean) * self.scores * share
+        self.means.append((count, mean))
         self.spread += spread
-        self.mean = mean if mean == self.mean else self.mean * (1 - share) + mean * share
         self.scores += count
         self.low, self.high = min(self.low, low), max(self.high, high)
 
+    def mean(self) -> float:
+        if self.low == self.high:
+            return self.low
+        # Evaluators compare this with thresholds, so it is rounded only once.
+        return float(sum(count * Fraction(mean) for count, mean in self.means) / self.scores)
+
     def shown(self) -> dict[str, Any]:
+        mean = self.mean() if self.scores else 0
+        spread = self.spread + sum(count * (each - mean) * (each - mean) for count, each in self.means)
         commonest = sorted(self.labels.items(), key=lambda item: -item[1])[:_MAX_LABELS]
         return {
             "n": self.scores or self.count,
-            "avg": self.mean if self.scores else None,
+            "avg": mean if self.scores else None,
             "min": self.low if self.scores else None,
             "max": self.high if self.scores else None,
-            "stdev": math.sqrt(self.spread / (self.scores - 1)) if self.scores > 1 else None,
+            "stdev": math.sqrt(spread / (self.scores - 1)) if self.scores > 1 else None,
             "errors": self.errors,
             "values": dict(commonest),
             "comments": self.comments[:_MAX_COMMENTS],

@@ -43,6 +43,9 @@ def apply(run: Run, payload: Payload, update: RunUpdate, project_id: str | None,
         if update.is_start:
             _start(run, project_id, now)
     run.is_patched |= not update.is_start
+    # TypeScript orders starts with made-up microseconds and gives ends in milliseconds, so a quick run ends too early.
+    if run.start_time and run.end_time and 0 < run.start_time - run.end_time < 1000:
+        run.end_time = run.start_time
     if run.ready_at is None and run.project_id is not None and run.end_time is not None:
         run.ready_at = now
     if update.status and (wins or run.status not in ("cancelled", "interrupted")):

@@ -10,6 +10,7 @@ from scorewright.db import dialect_of
 from scorewright.traces import ancestry, feedback_stats, usage
 from scorewright.traces.queries import RunQuery
 from scorewright.traces.run import Run
+from scorewright.traces.selection import Selection
 from scorewright.traces.tables import feedback, runs
 
 
@@ -21,14 +22,23 @@ def of_query(conn: sa.Connection, query: RunQuery) -> dict[str, Any]:
     return summary | {"feedback_stats": feedback_stats.where(conn, on_these_runs)}
 
 
-def of_project(conn: sa.Connection, workspace_id: str, project_id: str) -> dict[str, Any]:
-    """Counts and latencies are of whole traces. Feedback is that on any run."""
-    traces = RunQuery(workspace_id=workspace_id, project_ids=[project_id], is_root=True)
-    rows = conn.execution_options(yield_per=2000).execute(runs.select().where(*traces.conditions(dialect_of(conn))))
+def of_project(
+    conn: sa.Connection, workspace_id: str, project_id: str, started_from: int | None = None, filter: str | None = None
+) -> dict[str, Any]:
+    """Counts and latencies are of the whole traces whose roots match. Feedback is that on any of their runs."""
+    selection = Selection.parse(filter)
+    traces = RunQuery(workspace_id=workspace_id, project_ids=[project_id], is_root=True, selection=selection)
+    conditions = traces.during(started_from, None).conditions(dialect_of(conn))
+    rows = conn.execution_options(yield_per=2000).execute(runs.select().where(*conditions))
     in_project = feedback.c.project_id == project_id
     on_project = feedback.c.run_seq.is_(None) & feedback.c.thread_id.is_(None)
+    on_traces = ~on_project
+    if filter or started_from is not None:
+        member = runs.alias()
+        in_traces = member.c.trace_id.in_(sa.select(runs.c.trace_id).where(*conditions))
+        on_traces = feedback.c.run_seq.in_(sa.select(member.c.seq).where(in_traces))
     return of_runs(Run(*row) for row in rows) | {
-        "feedback_stats": feedback_stats.where(conn, in_project, ~on_project),
+        "feedback_stats": feedback_stats.where(conn, in_project, on_traces),
         "session_feedback_stats": feedback_stats.where(conn, in_project, on_project),
     }
 

@@ -23,6 +23,11 @@ def matching_ids(conn: sa.Connection, query: RunQuery, *, limit: int | None = No
     return conn.scalars(ordered.limit(limit).offset(offset)).all()
 
 
+def count(conn: sa.Connection, query: RunQuery) -> int:
+    conditions = replace(query, is_root=True).conditions(dialect_of(conn))
+    return conn.execute(sa.select(sa.func.count(runs.c.thread_id.distinct())).where(*conditions)).scalar_one()
+
+
 def turns(conn: sa.Connection, query: RunQuery, thread_ids: Sequence[str]) -> dict[str, list[Run]]:
     """Each thread's root runs in the query's project and period, oldest first, whatever its filters say."""
     whole = replace(query, thread_ids=thread_ids, is_root=True, selection=Selection())

@@ -10,7 +10,7 @@ from pydantic import Field
 from scorewright import ids, jsontext
 from scorewright.api.evaluators import shapes
 from scorewright.api.services import Db, Editor, Server, Services, Viewer
-from scorewright.api.wire import Body, Id, Ids, Limit, ObjectText, Offset, Reply, router
+from scorewright.api.wire import Body, Id, Ids, Limit, ObjectText, Offset, Reply, Unsupported, router
 from scorewright.errors import Conflict, Invalid, NotFound
 from scorewright.evaluators import store
 from scorewright.evaluators.definitions import Definition
@@ -54,6 +54,7 @@ def list_evaluators(
     feedback_key: str | None = None,
     resource_id: Ids = None,
     tag_value_id: Ids = None,
+    agent_id: Unsupported = None,
     metadata: ObjectText = None,
     sort_by: Literal["created_at", "updated_at", "name"] = "created_at",
     sort_by_desc: bool = True,

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import AliasChoices, Field, ValidationError, model_validator
 
 from scorewright import ids, jsontext
 from scorewright.api import failures
@@ -79,7 +79,8 @@ class Feedback(Body):
     error: bool = False
     created_at: Time | None = None
     feedback_source: Source = Source()
-    feedback_config: Config | None = None
+    # The TypeScript SDK sends this one field in camel case.
+    feedback_config: Config | None = Field(None, validation_alias=AliasChoices("feedback_config", "feedbackConfig"))
     feedback_group_id: Id | None = None
     comparative_experiment_id: Id | None = None
     extra: Object | None = None

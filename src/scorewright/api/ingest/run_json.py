@@ -29,7 +29,7 @@ def to_update(fields: Any, *, is_start: bool, parts: Mapping[str, bytes] = {}) -
         id=_read(fields, "id", ids.parse) or ids.new(),
         is_start=is_start,
         project_id=_read(fields, "session_id", ids.parse),
-        project_name=_read(fields, "session_name", _project_name) or _read(fields, "address", _agent_project),
+        project_name=_read(fields, "session_name", _project_name) or _read(fields, "address", agent_project),
         trace_id=_read(fields, "trace_id", ids.parse),
         parent_run_id=_read(fields, "parent_run_id", ids.parse),
         name=_read(fields, "name", _text),
@@ -122,7 +122,7 @@ def _project_name(value: object) -> str:
     return projects.check_name(_text(value))
 
 
-def _agent_project(address: object) -> str:
+def agent_project(address: object) -> str:
     if isinstance(address, str) and (match := _ADDRESS.fullmatch(address)):
         return projects.check_name(f"{match[1]}/{match[2]}")
     raise Invalid("Expected lrn:agents/{id}/environments/{environment}.")

@@ -13,6 +13,8 @@ from scorewright.traces.documents import Document, Include
 from scorewright.traces.run import Run
 
 _PREVIEW_LENGTH = 200
+# What a chat request, reply or message says is under one of these, among roles, ids and settings.
+_SAID = ("messages", "choices", "message", "content")
 _PAYLOAD_FIELDS = {"inputs", "outputs", "error", "extra", "tags", "events", "serialized", "manifest", "metadata"}
 _PAYLOAD_FIELDS |= {"inputs_preview", "outputs_preview", "error_preview"}
 # The Python SDK cannot build a run without these, whatever it selected.
@@ -36,8 +38,10 @@ def preview(value: Any) -> str | None:
 
 
 def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
+    if isinstance(value, dict):
+        yield from _texts(next(filter(None, map(value.get, _SAID)), None) or list(value.values()))
+    elif isinstance(value, list):
+        for item in value:
             yield from _texts(item)
     elif value is not None:
         yield str(value)

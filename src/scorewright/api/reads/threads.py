@@ -1,4 +1,4 @@
-"""`client.threads`."""
+"""`client.threads`, and TypeScript's older `listGroupRuns`."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -6,23 +6,25 @@ from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 import sqlalchemy as sa
-from fastapi import Query
+from fastapi import Query, Response
 from pydantic import Field
 
-from scorewright import clock
+from scorewright import clock, jsontext
 from scorewright.api.attachments import Links, Signer
 from scorewright.api.reads import shapes
+from scorewright.api.reads.pages import Accept, page
 from scorewright.api.reads.v2 import Window
 from scorewright.api.services import Db, Viewer
-from scorewright.api.wire import Id, Reply, StrictBody, Texts, offset_of, router
+from scorewright.api.wire import Id, Offset, Reply, StrictBody, Texts, Time, offset_of, router
 from scorewright.errors import NotFound
 from scorewright.traces import queries, stats, threads, usage
 from scorewright.traces.queries import RunQuery
 from scorewright.traces.run import Run
 from scorewright.traces.selection import Selection
 
-routes = router("Threads", "/v2/threads")
+routes = router("Threads")
 
+_MAX_PAGE = 100
 _UNITS = {"SECOND": clock.SECOND, "MINUTE": 60 * clock.SECOND, "HOUR": clock.HOUR, "DAY": clock.DAY}
 _USAGE_FIELDS = (*usage.TOKEN_FIELDS, *usage.COST_FIELDS, *usage.DETAIL_FIELDS)
 _QUANTILES = ("latency_p50", "latency_p99", "first_token_p50", "first_token_p99")
@@ -37,7 +39,7 @@ class ThreadFilters(Window):
 
 
 class ThreadSearch(ThreadFilters):
-    page_size: int = Field(default=20, ge=1, le=100)
+    page_size: int = Field(default=20, ge=1, le=_MAX_PAGE)
     cursor: str | None = None
 
 
@@ -51,19 +53,42 @@ class ThreadTotals(ThreadFilters):
     stride: Stride | None = None
 
 
-@routes.post("/query")
-def query_threads(body: ThreadSearch, db: Db, caller: Viewer, links: Links) -> Reply:
+class GroupSearch(StrictBody):
+    session_id: Id
+    group_by: Literal["conversation"]
+    filter: str | None = None
+    start_time: Time | None = None
+    end_time: Time | None = None
+    limit: int = Field(default=100, ge=1)
+    offset: Offset = 0
+
+
+@routes.post("/runs/group")
+def group_runs(body: GroupSearch, db: Db, caller: Viewer, links: Links) -> Reply:
+    query = RunQuery(
+        workspace_id=caller.workspace_id, project_ids=[body.session_id], selection=Selection.parse(body.filter)
+    ).during(body.start_time, body.end_time)
+    with db.read() as conn:
+        thread_ids = threads.matching_ids(conn, query, limit=min(body.limit, _MAX_PAGE), offset=body.offset)
+        groups = [
+            _summary(conn, body.session_id, thread_id, roots, links)
+            | {"group_key": thread_id, "filter": f"eq(thread_id, {jsontext.dumps(thread_id).decode()})"}
+            for thread_id, roots in threads.turns(conn, query, thread_ids).items()
+        ]
+        return Reply({"groups": groups, "total": threads.count(conn, query)})
+
+
+@routes.post("/v2/threads/query")
+def query_threads(body: ThreadSearch, db: Db, caller: Viewer, links: Links, accept: Accept = "") -> Response:
     query, offset = body.to_query(caller.workspace_id), offset_of(body.cursor)
     with db.read() as conn:
         thread_ids = threads.matching_ids(conn, query, limit=body.page_size + 1, offset=offset)
         found = threads.turns(conn, query, thread_ids[: body.page_size])
         items = [_summary(conn, body.project_id, thread_id, roots, links) for thread_id, roots in found.items()]
-    return Reply(
-        {"items": items, "next_cursor": str(offset + body.page_size) if len(thread_ids) > len(items) else None}
-    )
+    return page(items, str(offset + body.page_size) if len(thread_ids) > len(items) else None, accept)
 
 
-@routes.post("/stats")
+@routes.post("/v2/threads/stats")
 def total_threads(body: ThreadTotals, db: Db, caller: Viewer) -> Reply:
     query = body.to_query(caller.workspace_id)
     with db.read() as conn:
@@ -81,7 +106,7 @@ def total_threads(body: ThreadTotals, db: Db, caller: Viewer) -> Reply:
     return Reply(reply)
 
 
-@routes.get("/{thread_id:path}/traces")
+@routes.get("/v2/threads/{thread_id:path}/traces")
 def list_thread_traces(
     thread_id: str,
     project_id: Id,
@@ -92,7 +117,7 @@ def list_thread_traces(
     trace_filter: str | None = None,
     tree_filter: str | None = None,
     selects: Texts = None,
-    page_size: Annotated[int, Query(ge=1, le=100)] = 20,
+    page_size: Annotated[int, Query(ge=1, le=_MAX_PAGE)] = 20,
     cursor: str | None = None,
 ) -> Reply:
     names = shapes.selected(selects or (), [*shapes.V2_FIELDS, "latency", "turn_number", "op"], always="trace_id")
@@ -111,7 +136,7 @@ def list_thread_traces(
     )
 
 
-@routes.get("/{thread_id:path}/stats")
+@routes.get("/v2/threads/{thread_id:path}/stats")
 def thread_stats(
     thread_id: str, session_id: Id, db: Db, caller: Viewer, selects: Texts = None, filter: str | None = None
 ) -> Reply:

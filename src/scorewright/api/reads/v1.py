@@ -33,6 +33,8 @@ class Filters(StrictBody):
 
 class RunFilters(Filters):
     session: Many | None = None
+    session_id: Id | None = None
+    """How Python's `read_run(load_child_runs=True)` names the project, which its trace may reach beyond."""
     id: Many | None = None
     trace: Id | None = None
     parent_run: Id | None = None
@@ -52,7 +54,7 @@ class RunFilters(Filters):
     def to_query(self, workspace_id: str) -> RunQuery:
         return RunQuery(
             workspace_id=workspace_id,
-            project_ids=self.session or None,
+            project_ids=self.session or ([self.session_id] if self.session_id and not self.trace else None),
             run_ids=self.id,
             trace_ids=[self.trace] if self.trace else None,
             parent_run_id=self.parent_run,

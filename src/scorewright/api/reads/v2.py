@@ -1,10 +1,12 @@
 """`client.runs` and `client.traces`."""
 
+from fastapi import Response
 from pydantic import Field
 
 from scorewright import clock
 from scorewright.api.attachments import Links
 from scorewright.api.reads import shapes
+from scorewright.api.reads.pages import Accept, Page, all_pages, page
 from scorewright.api.reads.v1 import Filters, RunType
 from scorewright.api.services import Db, Viewer
 from scorewright.api.wire import Id, Limit, Reply, Texts, Time, router
@@ -51,7 +53,7 @@ class TraceSearch(Paged):
 
 
 @routes.post("/runs/query")
-def query_runs_v2(body: RunSearch, db: Db, caller: Viewer, links: Links) -> Reply:
+def query_runs_v2(body: RunSearch, db: Db, caller: Viewer, links: Links, accept: Accept = "") -> Response:
     if bool(body.project_ids) == bool(body.reference_dataset_id):
         raise Invalid("Give exactly one of project_ids and reference_dataset_id.")
     with db.read() as conn:
@@ -70,7 +72,7 @@ def query_runs_v2(body: RunSearch, db: Db, caller: Viewer, links: Links) -> Repl
             selection=body.selection,
         ).during(*body.period(is_pinned=bool(body.ids or body.trace_id or body.reference_dataset_id)))
         found, cursor = queries.page(conn, query, limit=body.page_size, cursor=body.cursor)
-        return Reply({"items": shapes.v2(conn, found, body.selects, links), "next_cursor": cursor})
+        return page(shapes.v2(conn, found, body.selects, links), cursor, accept)
 
 
 @routes.get("/runs/{run_id}")
@@ -90,7 +92,7 @@ def run_url(run_id: Id, db: Db, caller: Viewer, links: Links) -> Reply:
 
 
 @routes.post("/traces/query")
-def query_traces(body: TraceSearch, db: Db, caller: Viewer, links: Links) -> Reply:
+def query_traces(body: TraceSearch, db: Db, caller: Viewer, links: Links, accept: Accept = "") -> Response:
     query = RunQuery(
         workspace_id=caller.workspace_id,
         project_ids=[body.project_id],
@@ -106,7 +108,7 @@ def query_traces(body: TraceSearch, db: Db, caller: Viewer, links: Links) -> Rep
         {"root_run": document, "trace_aggregates": shapes.trace_aggregates(root, first_tokens.get(root.trace_id))}
         for root, document in zip(roots, shown, strict=True)
     ]
-    return Reply({"items": items, "next_cursor": cursor})
+    return page(items, cursor, accept)
 
 
 @routes.get("/traces/{trace_id}/runs")
@@ -120,15 +122,21 @@ def list_trace_runs(
     min_start_time: Time | None = None,
     max_start_time: Time | None = None,
     selects: Texts = None,
-    page_size: Limit = queries.MAX_PAGE_RUNS,
+    page_size: Limit | None = None,
     cursor: str | None = None,
-) -> Reply:
+) -> Response:
+    """Every run of the trace, unless a page is asked for. Unlike other queries, it includes `max_start_time`."""
     query = RunQuery(
         workspace_id=caller.workspace_id,
         project_ids=[project_id],
         trace_ids=[trace_id],
         selection=Selection.parse(filter),
-    ).during(min_start_time, max_start_time)
-    with db.read() as conn:
-        found, next_cursor = queries.page(conn, query, limit=page_size, cursor=cursor, oldest_first=True)
-        return Reply({"items": shapes.v2(conn, found, selects or (), links), "next_cursor": next_cursor})
+    ).during(min_start_time, None if max_start_time is None else max_start_time + 1)
+    limit = page_size or queries.MAX_PAGE_RUNS
+
+    def read(position: str | None) -> Page:
+        with db.read() as conn:
+            found, next_cursor = queries.page(conn, query, limit=limit, cursor=position, oldest_first=True)
+            return shapes.v2(conn, found, selects or (), links), next_cursor
+
+    return page(*read(cursor)) if page_size or cursor else all_pages(read)

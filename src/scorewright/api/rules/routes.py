@@ -9,7 +9,7 @@ from scorewright.api.evaluators.routes import checked
 from scorewright.api.rules import shapes
 from scorewright.api.rules.shapes import NewRule, RuleChanges
 from scorewright.api.services import Db, Editor, Server, Viewer
-from scorewright.api.wire import Id, Ids, Limit, Reply, cursor_page, router
+from scorewright.api.wire import Id, Ids, Limit, Reply, Unsupported, cursor_page, router
 from scorewright.errors import Invalid
 from scorewright.evaluators import store as evaluators
 from scorewright.rules import backfills, removal, store
@@ -52,6 +52,7 @@ def list_rules(
     evaluator_id: Ids = None,
     type: Literal["session", "dataset"] | None = None,
     name_contains: str | None = None,
+    tag_value_id: Unsupported = None,
 ) -> Reply:
     with db.read() as conn:
         found = store.find(
@@ -75,6 +76,7 @@ def list_rules_v2(
     evaluator_id: Ids = None,
     type: Literal["PROJECT", "DATASET"] | None = None,
     name_contains: str | None = None,
+    tag_value_id: Unsupported = None,
     page_size: Limit = 100,
     cursor: str | None = None,
 ) -> Reply:
