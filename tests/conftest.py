@@ -1,4 +1,4 @@
-import langsmith
+import langsmith.utils
 import pytest
 from hypothesis import HealthCheck, settings
 
