@@ -6,7 +6,17 @@ from importlib.metadata import version
 
 from fastapi import FastAPI
 
-from scorewright.api import attachments, evaluators, failures, feedback, feedback_configs, info, ingest, projects
+from scorewright.api import (
+    attachments,
+    datasets,
+    evaluators,
+    failures,
+    feedback,
+    feedback_configs,
+    info,
+    ingest,
+    projects,
+)
 from scorewright.api.gate import Gate
 from scorewright.api.reads import threads, v1, v2
 from scorewright.api.rules import backfills, logs
@@ -25,6 +35,7 @@ _PARTS = (
     threads,
     attachments,
     projects,
+    datasets,
     feedback,
     feedback_configs,
     evaluators,

@@ -32,7 +32,12 @@ async def info(server: Server) -> Reply:
                 "scale_up_nthreads_limit": 4,
                 "scale_down_nempty_trigger": 4,
             },
-            "instance_flags": {"zstd_compression_enabled": True, "gzip_body_enabled": True},
+            "instance_flags": {
+                "zstd_compression_enabled": True,
+                "gzip_body_enabled": True,
+                "dataset_examples_multipart_enabled": True,
+                "examples_multipart_enabled": True,
+            },
         }
     )
 

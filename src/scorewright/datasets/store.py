@@ -140,6 +140,8 @@ def delete(db: Database, workspace_id: str, dataset_id: str) -> None:
 
 
 def erase_hidden(db: Database, dataset_id: str) -> None:
+    if db.query(sa.Connection.scalar, sa.select(datasets.c.name).where(datasets.c.id == dataset_id)) is not None:
+        return
     for table in (files, examples):
         db.delete_in_steps(table.c.seq, table.c.dataset_id == dataset_id)
     db.commit(sa.Connection.execute, datasets.delete().where(datasets.c.id == dataset_id))

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from scorewright import clock, jsontext
 from scorewright.api.attachments import Signer
 from scorewright.errors import Invalid, did_you_mean
-from scorewright.traces import documents, usage
+from scorewright.traces import documents, projects, usage
 from scorewright.traces.documents import Document, Include
 from scorewright.traces.run import Run
 
@@ -66,6 +66,7 @@ def _under_raw(name: str) -> Callable[[Run, Document], Any]:
 _SAME_IN_V2 = (
     *("id", "name", "start_time", "end_time", "first_token_time", "error", "extra", "events", "inputs", "outputs"),
     *("parent_run_ids", "trace_id", "thread_id", "dotted_order", "reference_example_id", "tags", "feedback_stats"),
+    "reference_dataset_id",
     *usage.TOKEN_FIELDS,
     *usage.COST_FIELDS,
 )
@@ -73,7 +74,7 @@ _NOT_KEPT = ("price_model_id", "thread_evaluation_time", "last_queued_at", "shar
 V2_FIELDS: Mapping[str, Callable[[Run, Document], Any]] = {
     **{name: _same(name) for name in _SAME_IN_V2},
     **{name: _under_raw(name) for name in usage.DETAIL_FIELDS},
-    **dict.fromkeys((*_NOT_KEPT, "reference_dataset_id"), lambda run, _: None),
+    **dict.fromkeys(_NOT_KEPT, lambda run, _: None),
     "run_type": lambda run, _: (run.run_type or "").upper(),
     "status": lambda run, _: run.status.upper(),
     "project_id": lambda run, _: run.project_id,
@@ -134,8 +135,12 @@ def _built(conn: sa.Connection, found: Sequence[Run], names: Collection[str] | N
     built = {
         run.seq: (run, document) for run, document in zip(found, documents.build(conn, found, include), strict=True)
     }
-    for _, document in built.values():
+    experiment_ids = {run.project_id or "" for run in found if run.reference_example_id}
+    experiments = projects.find(conn, found[0].workspace_id, project_ids=experiment_ids) if experiment_ids else []
+    dataset_ids = {experiment.id: experiment.reference_dataset_id for experiment in experiments}
+    for run, document in built.values():
         document["links"] = {}
+        document["reference_dataset_id"] = run.reference_example_id and dataset_ids.get(run.project_id or "")
     if not names or "s3_urls" in names or "attachments" in names:
         for seq, name, mime_type in documents.list_attachments(conn, built):
             run, document = built[seq]

@@ -1,0 +1,181 @@
+"""Writing examples. Each request is one transaction."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any
+
+import sqlalchemy as sa
+from fastapi import Query, Request, Response
+from pydantic import BeforeValidator, Field
+
+from scorewright import clock
+from scorewright.api import bodies
+from scorewright.api.attachments import Links
+from scorewright.api.datasets import shapes
+from scorewright.api.datasets.example_bodies import Changes, Creation, Kind, NamedChanges, from_multipart
+from scorewright.api.datasets.shapes import Writable
+from scorewright.api.services import Db, Editor
+from scorewright.api.wire import Body, Id, Reply, router
+from scorewright.datasets import examples, labels, queries, revisions, store
+from scorewright.datasets.store import Dataset
+from scorewright.errors import Invalid, NotFound
+
+routes = router("Examples")
+
+Written = dict[str, Any]
+
+
+class Deletion(Body):
+    example_ids: list[Id]
+    hard_delete: bool = False
+
+
+class Operation(Body):
+    key: str
+    operation: Annotated[labels.Action, BeforeValidator(lambda word: str(word).lower())]
+    value: Any = None
+    values: list[str] = Field(default_factory=list, max_length=1000)
+
+    def parsed(self) -> labels.Operation:
+        return labels.Operation(self.operation, self.key, self.value if self.operation == "set" else self.values)
+
+
+class Relabelling(Body):
+    example_ids: list[Id]
+    operations: list[Operation] = Field(max_length=50)
+
+
+class SplitChange(Body):
+    split_name: str
+    examples: list[Id]
+    remove: bool = False
+
+
+@routes.post("/platform/datasets/{dataset_id}/examples", status_code=201)
+async def upload_examples(dataset: Writable, request: Request, db: Db) -> Reply:
+    items = await _parts(Creation, request)
+    return Reply(await asyncio.to_thread(db.commit, _add, dataset.workspace_id, items, dataset), 201)
+
+
+@routes.post("/platform/examples/multipart", status_code=201)
+async def upsert_examples(request: Request, db: Db, caller: Editor) -> Reply:
+    items = await _parts(Creation, request)
+    return Reply(await asyncio.to_thread(db.commit, _add, caller.workspace_id, items, write=examples.upsert), 201)
+
+
+@routes.patch("/platform/datasets/{dataset_id}/examples")
+async def upload_changes(dataset: Writable, request: Request, db: Db) -> Reply:
+    items = await _parts(NamedChanges, request)
+    return Reply(await asyncio.to_thread(db.commit, _change, dataset.workspace_id, items, dataset))
+
+
+@routes.post("/examples")
+def create_example(body: Creation, db: Db, caller: Editor, links: Links) -> Reply:
+    db.commit(_add, caller.workspace_id, [body])
+    return Reply(shapes.example(db.query(queries.get, caller.workspace_id, body.id), links))
+
+
+@routes.post("/examples/bulk")
+def create_examples(body: list[Creation], db: Db, caller: Editor, links: Links) -> Reply:
+    example_ids = db.commit(_add, caller.workspace_id, body)["example_ids"]
+    stored = db.query(revisions.current, caller.workspace_id, example_ids)
+    return Reply([shapes.example(stored[each], links) for each in example_ids if each in stored])
+
+
+@routes.patch("/examples/bulk")
+def update_examples(body: list[NamedChanges], db: Db, caller: Editor) -> Reply:
+    return Reply(db.commit(_change, caller.workspace_id, body))
+
+
+@routes.patch("/examples/{example_id}")
+def update_example(example_id: Id, body: Changes, db: Db, caller: Editor) -> Reply:
+    return Reply(db.commit(_change, caller.workspace_id, [NamedChanges(id=example_id, **body.given())]))
+
+
+@routes.patch("/platform/datasets/{dataset_id}/examples/metadata", status_code=207)
+def relabel_examples(dataset: Writable, body: Relabelling, db: Db) -> Reply:
+    found = db.commit(labels.apply, dataset, body.example_ids, [each.parsed() for each in body.operations])
+    statuses = [{"id": each, "status": "UPDATED" if each in found else "NOT_FOUND"} for each in body.example_ids]
+    return Reply({"statuses": statuses}, 207)
+
+
+@routes.put("/datasets/{dataset_id}/splits")
+def update_split(dataset: Writable, body: SplitChange, db: Db) -> Reply:
+    operation = labels.Operation("array_remove" if body.remove else "array_add", examples.SPLITS_KEY, [body.split_name])
+    return Reply(sorted(db.commit(labels.apply, dataset, body.examples, [operation])))
+
+
+@routes.delete("/examples")
+def delete_examples(example_ids: Annotated[list[Id], Query()], db: Db, caller: Editor) -> Reply:
+    return delete_or_erase(Deletion(example_ids=example_ids), db, caller)
+
+
+@routes.delete("/examples/{example_id}")
+def delete_example(example_id: Id, db: Db, caller: Editor) -> Reply:
+    return delete_examples([example_id], db, caller)
+
+
+@routes.delete("/platform/datasets/{dataset_id}/examples/{example_id}", status_code=204)
+def delete_from_dataset(dataset: Writable, example_id: Id, db: Db) -> Response:
+    found = db.query(revisions.current, dataset.workspace_id, [example_id]).get(example_id)
+    if found and found.dataset_id != dataset.id:
+        raise NotFound(f'There is no example {example_id} in the dataset "{dataset.name}".')
+    db.commit(examples.delete, dataset.workspace_id, [example_id])
+    return Response(status_code=204)
+
+
+@routes.post("/platform/datasets/examples/delete")
+def delete_or_erase(body: Deletion, db: Db, caller: Editor) -> Reply:
+    db.commit(examples.delete, caller.workspace_id, body.example_ids, erase=body.hard_delete)
+    return Reply({"message": "Deleted."})
+
+
+async def _parts(kind: type[Kind], request: Request) -> list[Kind]:
+    body = await bodies.read(request)
+    return await asyncio.to_thread(from_multipart, kind, body, request.headers.get("content-type", ""))
+
+
+def _add(
+    conn: sa.Connection,
+    workspace_id: str,
+    items: Sequence[Creation],
+    dataset: Dataset | None = None,
+    *,
+    write: Callable[[sa.Connection, Dataset, Sequence[examples.NewExample]], None] = examples.create,
+) -> Written:
+    examples.check_count(len(items))
+    by_dataset = defaultdict(list)
+    for item in items:
+        dataset_id = dataset.id if dataset else item.dataset_id
+        if dataset_id is None:
+            raise Invalid(f"Example {item.id}: Give its dataset_id.")
+        by_dataset[dataset_id].append(item.to_example(conn, workspace_id))
+    return _write(conn, workspace_id, write, by_dataset, [item.id for item in items])
+
+
+def _change(
+    conn: sa.Connection, workspace_id: str, items: Sequence[NamedChanges], dataset: Dataset | None = None
+) -> Written:
+    examples.check_count(len(items))
+    stored = {} if dataset else revisions.current(conn, workspace_id, [item.id for item in items])
+    by_dataset = defaultdict(list)
+    for item in items:
+        if not dataset and item.id not in stored:
+            raise NotFound(f"There is no example {item.id}.")
+        dataset_id = dataset.id if dataset else item.dataset_id or stored[item.id].dataset_id
+        by_dataset[dataset_id].append(item.to_edit())
+    return _write(conn, workspace_id, examples.update, by_dataset, [item.id for item in items])
+
+
+def _write(
+    conn: sa.Connection,
+    workspace_id: str,
+    write: Callable[[sa.Connection, Dataset, Any], None],
+    by_dataset: dict[str, list[Any]],
+    example_ids: list[str],
+) -> Written:
+    for dataset_id, items in sorted(by_dataset.items()):
+        write(conn, store.get(conn, workspace_id, dataset_id), items)
+    as_of = max((each.modified_at for each in store.find(conn, workspace_id, dataset_ids=by_dataset)), default=None)
+    return {"count": len(example_ids), "example_ids": example_ids, "as_of": clock.to_datetime(as_of)}

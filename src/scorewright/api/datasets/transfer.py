@@ -1,0 +1,130 @@
+"""Importing and exporting files."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from pathlib import PureWindowsPath
+from typing import Annotated
+from urllib.parse import quote
+
+from fastapi import Query, Request, Response
+from fastapi.responses import StreamingResponse
+from pydantic import Field
+
+from scorewright.api import bodies, failures, parts
+from scorewright.api.datasets import shapes
+from scorewright.api.datasets.example_reads import Matching
+from scorewright.api.datasets.shapes import Writable
+from scorewright.api.services import Db, Editor, Viewer
+from scorewright.api.wire import Id, Reply, StrictBody, router
+from scorewright.datasets import store
+from scorewright.datasets.store import Dataset, DataType
+from scorewright.datasets.transfer import exports, header, imports
+from scorewright.datasets.transfer.columns import Keys
+from scorewright.datasets.transfer.reading import Format, Options
+from scorewright.db import Database
+from scorewright.errors import Invalid
+from scorewright.traces import projects
+
+routes = router("Datasets")
+
+_MEDIA_TYPES = {"csv": "text/csv", "jsonl": "application/x-ndjson"}
+
+
+class Import(StrictBody):
+    input_keys: list[str] = Field(default_factory=list)
+    output_keys: list[str] = Field(default_factory=list)
+    metadata_keys: list[str] = Field(default_factory=list)
+    format: Format | None = None
+    encoding: str = Options.encoding
+    delimiter: str | None = None
+    header_row: int | None = Field(default=None, ge=1, le=header.MAX_HEADER_ROW)
+    preview: bool = False
+
+    def options(self) -> Options:
+        return Options(
+            format=self.format,
+            encoding=self.encoding,
+            delimiter="\t" if self.delimiter == "tab" else self.delimiter,
+            header_row=self.header_row,
+            keys=Keys(inputs=self.input_keys, outputs=self.output_keys, metadata=self.metadata_keys),
+        )
+
+
+class NewImport(Import):
+    id: Id | None = None
+    name: str
+    description: str | None = None
+    data_type: DataType = "kv"
+
+    def draft(self, workspace_id: str) -> Dataset:
+        return store.draft(workspace_id, self.name, id=self.id, description=self.description, data_type=self.data_type)
+
+
+@routes.post("/datasets/import")
+async def import_new(request: Request, given: Annotated[NewImport, Query()], db: Db, caller: Editor) -> Reply:
+    draft = given.draft(caller.workspace_id)
+    return await asyncio.to_thread(_import, db, imports.into_new, draft, await bodies.read(request), given)
+
+
+@routes.post("/datasets/{dataset_id}/import")
+async def import_more(dataset: Writable, request: Request, given: Annotated[Import, Query()], db: Db) -> Reply:
+    return await asyncio.to_thread(_import, db, imports.into_existing, dataset, await bodies.read(request), given)
+
+
+@routes.post("/datasets/upload")
+async def upload_csv(request: Request, db: Db, caller: Editor) -> Reply:
+    """The SDKs' `upload_csv`: the same options, as a form."""
+    content_type = request.headers.get("content-type", "")
+    given, data = await asyncio.to_thread(_form, await bodies.read(request), content_type)
+    return await asyncio.to_thread(_import, db, imports.into_new, given.draft(caller.workspace_id), data, given)
+
+
+@routes.get("/examples/export")
+def export_examples(query: Matching, db: Db, format: Format = "csv") -> Response:
+    if query.dataset_id is None:
+        raise Invalid("Name the dataset to export.")
+    dataset = db.query(store.get, query.workspace_id, query.dataset_id)
+    return _download(exports.examples(db, dataset, query, format), dataset.name, format)
+
+
+@routes.get("/sessions/{project_id}/export")
+def export_scores(project_id: Id, db: Db, caller: Viewer, format: Format = "csv") -> Response:
+    experiment = db.query(projects.get, caller.workspace_id, project_id)
+    return _download(exports.scores(db, experiment, format), experiment.name, format)
+
+
+def _import(
+    db: Database,
+    store_rows: Callable[[Database, Dataset, bytes, Options], imports.Report],
+    dataset: Dataset,
+    data: bytes,
+    given: Import,
+) -> Reply:
+    if given.preview:
+        return Reply(imports.preview(dataset, data, given.options()))
+    try:
+        report = store_rows(db, dataset, data, given.options())
+    except imports.BadRows as error:
+        return failures.message(422, str(error), problems=error.problems)
+    imported = {"count": report.count, "layout": report.layout}
+    return Reply(db.query(shapes.dataset, dataset.workspace_id, dataset.id) | {"imported": imported})
+
+
+def _form(body: bytes, content_type: str) -> tuple[NewImport, bytes]:
+    data, name = None, None
+    texts = defaultdict(list)
+    for part, content in parts.split(body, content_type):
+        if part.name == "file":
+            data, name = content, PureWindowsPath(part.filename or "").name
+        else:
+            texts[part.name or ""].append(content.decode(errors="replace"))
+    if data is None:
+        raise Invalid('The form has no part named "file".')
+    fields = {key: values if key.endswith("_keys") else values[-1] for key, values in texts.items()}
+    return NewImport.model_validate({"name": name} | fields), data
+
+
+def _download(content: Iterator[bytes], name: str, format: Format) -> Response:
+    disposition = f"attachment; filename*=UTF-8''{quote(name, safe='', errors='replace')}.{format}"
+    return StreamingResponse(content, media_type=_MEDIA_TYPES[format], headers={"Content-Disposition": disposition})

@@ -1,0 +1,56 @@
+"""A dataset's versions, their tags, and its splits."""
+
+from typing import Any
+
+from scorewright import clock
+from scorewright.api.datasets.shapes import Readable, Writable
+from scorewright.api.services import Db
+from scorewright.api.wire import Body, Limit, Offset, Reply, router
+from scorewright.datasets import queries, versions
+from scorewright.datasets.versions import Version
+from scorewright.errors import Invalid
+
+routes = router("Datasets", "/datasets/{dataset_id}")
+
+
+class Tagging(Body):
+    as_of: str
+    tag: str
+
+
+@routes.get("/versions")
+def list_versions(
+    dataset: Readable, db: Db, search: str | None = None, limit: Limit = 100, offset: Offset = 0
+) -> Reply:
+    return Reply(list(map(_shown, db.query(versions.find, dataset, search=search, limit=limit, offset=offset))))
+
+
+@routes.get("/version")
+def read_version(dataset: Readable, db: Db, as_of: str | None = None, tag: str | None = None) -> Reply:
+    if as_of and tag:
+        raise Invalid("Give as_of or tag, not both.")
+    with db.read() as conn:
+        return Reply(_shown(versions.at(conn, dataset, versions.resolve(conn, dataset.id, as_of or tag))))
+
+
+@routes.get("/versions/diff")
+def diff_versions(dataset: Readable, from_version: str, to_version: str, db: Db) -> Reply:
+    with db.read() as conn:
+        start, end = (versions.resolve(conn, dataset.id, each) for each in (from_version, to_version))
+        return Reply({f"examples_{change}": found for change, found in queries.diff(conn, dataset, start, end).items()})
+
+
+@routes.put("/tags")
+def tag_version(dataset: Writable, body: Tagging, db: Db) -> Reply:
+    instant = db.query(versions.resolve, dataset.id, body.as_of)
+    return Reply(_shown(db.commit(versions.tag, dataset, instant, body.tag)))
+
+
+@routes.get("/splits")
+def list_splits(dataset: Readable, db: Db, as_of: str | None = None) -> Reply:
+    with db.read() as conn:
+        return Reply(queries.splits(conn, dataset, versions.resolve(conn, dataset.id, as_of)))
+
+
+def _shown(version: Version) -> dict[str, Any]:
+    return {"as_of": clock.to_datetime(version.as_of), "tags": version.tags}

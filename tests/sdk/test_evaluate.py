@@ -1,0 +1,26 @@
+"""`evaluate()` from each version of the unmodified SDKs."""
+
+import shutil
+import sys
+
+import pytest
+
+from tests.sdk.test_sdks import HERE, ROOT, run_script
+from tests.support import tools
+
+
+@pytest.mark.parametrize("version", ["0.9.8", "newest"])
+def test_python_evaluates(ws, version):
+    folder = ROOT / ".cache" / f"langsmith-{version}"
+    if version != "newest" and not folder.is_dir():
+        tools.missing(f"langsmith {version}")
+    run_script(ws, sys.executable, HERE / "python_evaluate.py", SDK_VERSION=version, PYTHONPATH=str(folder))
+    assert [each["session_count"] for each in ws.get("/datasets")] == [2]
+
+
+@pytest.mark.parametrize("version", ["0.7.16", "0.14.0"])
+def test_typescript_evaluates(ws, version):
+    if not shutil.which("node") or not (HERE / "node_modules" / f"langsmith-{version}").is_dir():
+        tools.missing(f"Node with langsmith {version}")
+    run_script(ws, "node", HERE / "typescript_evaluate.mjs", SDK_VERSION=version)
+    assert [each["session_count"] for each in ws.get("/datasets")] == [1]
