@@ -3,8 +3,12 @@
 import asyncio
 import io
 import os
+import sys
 
-import langsmith
+# The old SDK shares this environment, and fails on a langchain-core that was made for the new one.
+sys.modules["langchain_core"] = None
+
+import langsmith  # noqa: E402
 
 assert os.environ["SDK_VERSION"] in ("newest", langsmith.__version__)
 client = langsmith.Client()
