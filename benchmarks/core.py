@@ -37,14 +37,20 @@ def backfill(server, project, count):
 
 def latency(server, label, seconds=10):
     traces = [workload.trace("live") for _ in range(seconds * 100)]
-    report(f"Run end to code score at 500 runs/s{label}", percentiles(server.latencies(traces, workload.as_multipart, "live", 500)))
+    report(
+        f"Run end to code score at 500 runs/s{label}",
+        percentiles(server.latencies(traces, workload.as_multipart, "live", 500)),
+    )
 
 
 def reads(server, project):
     session = [server.project(project)]
     searches = {
         "the newest 100 runs": {},
-        "100 roots with a score": {"is_root": True, "filter": 'and(eq(feedback_key, "backfilled"), gt(feedback_score, 150))'},
+        "100 roots with a score": {
+            "is_root": True,
+            "filter": 'and(eq(feedback_key, "backfilled"), gt(feedback_score, 150))',
+        },
         "100 runs by metadata": {"filter": 'and(eq(metadata_key, "customer"), eq(metadata_value, "customer-7"))'},
         "a score filter with no match": {"filter": 'and(eq(feedback_key, "backfilled"), lt(feedback_score, 0))'},
         "a text search with no match": {"query": "zebra"},

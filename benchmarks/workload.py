@@ -12,15 +12,13 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from tests.support.workspace import make_run, multipart_body
 
 SHAPE = (("answer", "chain"), ("retrieve", "retriever"), ("plan", "llm"), ("look_up", "tool"), ("respond", "llm"))
-WORDS = (
-    "order refund shipping invoice account customer policy delivery payment the a of to and was is for with please "
-    "thanks warehouse tracking delayed returned address product warranty support ticket update confirm cancel"
-).split()
+TEXT = """order refund shipping invoice account customer policy delivery payment the a of to and was is for with please
+thanks warehouse tracking delayed returned address product warranty support ticket update confirm cancel"""
 USAGE = {"input_tokens": 250, "output_tokens": 250, "total_tokens": 500}
 RUNTIME = {"sdk": "langsmith-py", "library": "langsmith", "platform": "Linux", "runtime": "python"}
 
 _random = random.Random(0)
-_TEXTS = [" ".join(_random.choices(WORDS, k=256))[:1000] for _ in range(1000)]
+_TEXTS = [" ".join(_random.choices(TEXT.split(), k=256))[:1000] for _ in range(1000)]
 
 
 def trace(project):

@@ -4,8 +4,10 @@ from hypothesis import HealthCheck, settings
 
 from scorewright.settings import Settings
 from scorewright.workspaces import access
+from scorewright.workspaces import store as workspaces
 from tests.support import postgres as pg
 from tests.support import tools
+from tests.support.provider import MockProvider
 from tests.support.server import in_thread, sdk_variables
 from tests.support.workspace import Workspace
 
@@ -43,7 +45,7 @@ def new_store(request, backend):
 def start_server(new_store, tmp_path_factory):
     def start(**options):
         store = {name.removeprefix("SCOREWRIGHT_").lower(): value for name, value in new_store().items()}
-        defaults = dict.fromkeys(["database_url", "api_key"]) | {
+        defaults = dict.fromkeys(["database_url", "api_key", "judge_model", "judge_base_url"]) | {
             "trace_quiet_seconds": 0.2,
             "sandbox_timeout_seconds": 5,
         }
@@ -64,7 +66,7 @@ def join():
 
     def open_workspace(server, role="admin", workspace=None):
         with server.db.write() as conn:
-            workspace_id = workspace.caller.workspace_id if workspace else access.create_workspace(conn, "Tests")
+            workspace_id = workspace.caller.workspace_id if workspace else workspaces.create(conn, "Tests").id
             caller = access.add_member(conn, workspace_id, role.title(), role)
             return Workspace(server, caller, access.create_key(conn, caller, "tests"))
 
@@ -89,3 +91,9 @@ def client(ws, monkeypatch):
     sdk.flush()
     sdk.cleanup()
     langsmith.utils.get_env_var.cache_clear()
+
+
+@pytest.fixture
+def provider():
+    with MockProvider() as mock:
+        yield mock

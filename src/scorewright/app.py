@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import os
 import sys
 from collections.abc import AsyncIterator, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -15,14 +16,18 @@ from scorewright.api.services import Services
 from scorewright.batching import Batcher
 from scorewright.db import Database
 from scorewright.engine import Engine
+from scorewright.engine.scorers import Scorers
 from scorewright.errors import Invalid
 from scorewright.scorers.code import Limits, Sandbox
+from scorewright.scorers.models import Connection, default_connection
 from scorewright.settings import Settings
+from scorewright.spend.cashier import Cashier
 from scorewright.traces import ingest
 from scorewright.traces.ingest import Batch
 from scorewright.traces.updates import Rejection
 from scorewright.workspaces import first_start, secret_key
 from scorewright.workspaces.access import Caller
+from scorewright.workspaces.connections import Connections
 
 _THREADS = 32
 _REQUESTS_PER_COMMIT = 64
@@ -31,6 +36,7 @@ _REQUESTS_PER_COMMIT = 64
 @contextmanager
 def opened(settings: Settings) -> Iterator[tuple[Services, Caller]]:
     """Open the store, making or upgrading it as needed. Also gives the first workspace's admin."""
+    default_judge = _default_judge(settings)
     data_dir = settings.data_dir.expanduser().absolute()
     if not settings.database_url:
         try:
@@ -51,7 +57,10 @@ def opened(settings: Settings) -> Iterator[tuple[Services, Caller]]:
         batcher = Batcher[Batch, list[Rejection]](
             lambda batches: db.commit(ingest.store, batches), max_items=_REQUESTS_PER_COMMIT
         )
-        yield Services(settings, db, key, Sandbox(limits, private=[data_dir]), batcher), admin
+        scorers = Scorers(
+            Sandbox(limits, private=[data_dir]), Connections(key, default_judge), Cashier(db, settings.lease_seconds)
+        )
+        yield Services(settings, db, key, scorers, batcher), admin
 
 
 @asynccontextmanager
@@ -60,10 +69,10 @@ async def scoring(services: Services) -> AsyncIterator[None]:
     # Threads mostly wait for the database, so the default of a few per core would queue ingest behind the engine.
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
     try:
-        async with Engine(services.db, services.sandbox, services.settings).running():
+        async with Engine(services.db, services.scorers, services.settings).running():
             yield
     finally:
-        await services.sandbox.close()
+        await services.scorers.close()
 
 
 def create(services: Services) -> FastAPI:
@@ -76,3 +85,11 @@ def tune_interpreter() -> None:
     sys.setswitchinterval(0.0005)
     gc.freeze()
     gc.set_threshold(20_000, 20, 100)
+
+
+def _default_judge(settings: Settings) -> Connection | None:
+    if settings.judge_model:
+        return default_connection(settings.judge_model, settings.judge_base_url, settings.judge_concurrency, os.environ)
+    if settings.judge_base_url:
+        raise Invalid("SCOREWRIGHT_JUDGE_BASE_URL is set. Set SCOREWRIGHT_JUDGE_MODEL to the model's name there.")
+    return None

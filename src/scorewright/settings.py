@@ -9,6 +9,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from scorewright.errors import Invalid
 
 MEGABYTE = 1024 * 1024
+MAX_IDLE_SECONDS = 30 * 24 * 3600
 
 
 def _split(value: object) -> object:
@@ -29,7 +30,12 @@ class Settings(BaseSettings):
     max_body_mb: int = Field(default=100, gt=0)
     max_buffered_mb: int = Field(default=128, gt=0)
     trace_quiet_seconds: float = Field(default=2, ge=0)
+    thread_idle_seconds: float = Field(default=600, ge=0, le=MAX_IDLE_SECONDS)
     lease_seconds: float = Field(default=15, gt=0)
+
+    judge_model: str | None = None
+    judge_base_url: str | None = None
+    judge_concurrency: int = Field(default=16, gt=0)
 
     sandbox_timeout_seconds: float = Field(default=10, gt=0)
     sandbox_memory_mb: int = Field(default=1024, ge=64)

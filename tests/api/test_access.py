@@ -8,7 +8,7 @@ from scorewright.workspaces import access
 from tests.support.workspace import make_run, new_id
 
 PUBLIC = {"/info", "/health", "/feedback/tokens/{token_id}"}
-READING_POSTS = re.compile(r".*/(query|stats|estimate|experiment-runs|datasets/\{dataset_id\}/runs)$")
+READING_POSTS = re.compile(r".*/(query|stream|group|stats|estimate|experiment-runs|datasets/\{dataset_id\}/runs)$")
 
 
 def operations(ws):

@@ -18,7 +18,7 @@ def test_a_backfill_covers_every_page_once_and_reports_its_progress(ws):
     runs = [make_run(name=f"run-{n % 2}", start_time="2026-05-01T00:00:00+00:00") for n in range(2300)]
     ws.send(*runs, start_of(make_run(name="run-0")))
     rule = ws.rule(filter='eq(name, "run-0")')
-    assert ws.post(f"/runs/rules/{rule['id']}/backfills/estimate") == {"jobs": 1150}
+    assert ws.post(f"/runs/rules/{rule['id']}/backfills/estimate")["jobs"] == 1150
 
     backfill = ws.backfill(rule)
     ws.settle()
@@ -26,7 +26,7 @@ def test_a_backfill_covers_every_page_once_and_reports_its_progress(ws):
     wanted = {"status": "completed", "progress": 1, "runs_scanned": 2301, "jobs": 1150, "jobs_finished": 1150}
     assert state(ws, backfill).items() >= wanted.items()
     assert sorted(log["run_id"] for log in ws.logs(rule)) == sorted(run["id"] for run in runs[::2])
-    assert ws.post(f"/runs/rules/{rule['id']}/backfills/estimate") == {"jobs": 0}
+    assert ws.post(f"/runs/rules/{rule['id']}/backfills/estimate")["jobs"] == 0
 
 
 def test_backfill_from_starts_one_at_creation_and_is_not_repeated_by_sending_the_rule_back(ws):
@@ -104,7 +104,7 @@ def test_live_runs_pass_a_slow_backfill_which_can_be_cancelled(ws):
     assert cancelled["status"] == "cancelled"
     done = len(ws.logs(rule)) - 1
     assert done < 300
-    assert ws.post(f"/runs/rules/{rule['id']}/backfills/estimate") == {"jobs": 600 - done}
+    assert ws.post(f"/runs/rules/{rule['id']}/backfills/estimate")["jobs"] == 600 - done
 
 
 def test_a_paused_rule_cannot_be_backfilled(ws):

@@ -174,7 +174,7 @@ def test_the_deepest_filter_that_parses_runs_in_a_list_and_in_a_rule(shop, name,
         text = (wrap or ('and(neq(name, "z"), %s)', 'or(search("z"), %s)', "not(%s)")[level % 3]) % text
     assert names(shop, **{name: text}) == set()
     rule = shop.rule(**{name: text}, backfill_from="1970-01-01")
-    assert shop.post(f"/runs/rules/{rule['id']}/backfills/estimate") == {"jobs": 0}
+    assert shop.post(f"/runs/rules/{rule['id']}/backfills/estimate")["jobs"] == 0
     live = shop.rule(project="deep", **{name: text})
     run = shop.add_run(session_name="deep")
     shop.settle()

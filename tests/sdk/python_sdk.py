@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import sys
 import time
 import uuid
 from datetime import UTC, datetime, timedelta
@@ -13,6 +14,9 @@ import pytest
 from langsmith import AsyncClient, Client, RunTree, traceable, tracing_context
 from langsmith.schemas import FeedbackSourceType
 from langsmith.utils import LangSmithConflictError, LangSmithError, LangSmithNotFoundError
+
+# The old SDK shares this environment, and fails on a langchain-core that was made for the new one.
+sys.modules["langchain_core"] = None
 
 URL, KEY = os.environ["LANGSMITH_ENDPOINT"], os.environ["LANGSMITH_API_KEY"]
 IS_NEW = os.environ["SDK_VERSION"] == "newest"

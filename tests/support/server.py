@@ -14,8 +14,8 @@ import sqlalchemy as sa
 import uvicorn
 
 from scorewright import app
-from scorewright.rules.tables import backfills, jobs, rules, waiting_traces
-from scorewright.traces.tables import changes
+from scorewright.rules.tables import backfills, jobs, rules, waiting_threads, waiting_traces
+from scorewright.traces.tables import changes, projects
 
 
 def wait_until(condition, seconds=60):
@@ -28,9 +28,13 @@ def wait_until(condition, seconds=60):
 
 def is_idle(conn, workspace_id):
     active = sa.select(rules.c.id).where(rules.c.is_enabled, rules.c.workspace_id == workspace_id)
+    soon_idle = sa.select(projects.c.id).where(
+        projects.c.workspace_id == workspace_id, projects.c.thread_idle_seconds < 5
+    )
     work = (
         sa.exists().select_from(changes)
         | sa.exists().select_from(waiting_traces)
+        | sa.exists().where(waiting_threads.c.project_id.in_(soon_idle))
         | sa.exists().where(jobs.c.rule_id.in_(active), jobs.c.due_at.is_not(None))
         | sa.exists().where(backfills.c.rule_id.in_(active), backfills.c.ended_at.is_(None))
     )

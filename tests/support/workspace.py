@@ -117,9 +117,9 @@ class Api:
     def backfill(self, rule, **body):
         return self.post(f"/runs/rules/{rule['id']}/backfills", body)
 
-    def logs(self, rule, **params):
+    def logs(self, rule):
         """Each entry's payload with its run id, oldest first."""
-        entries = self.get(f"/runs/rules/{rule['id']}/logs", limit=1440, **params)
+        entries = self.get(f"/runs/rules/{rule['id']}/logs", limit=1440)
         return [entry["evaluators"]["payload"] | {"run_id": entry["run_id"]} for entry in reversed(entries)]
 
     def explain(self, rule, run):

@@ -126,7 +126,7 @@ def test_a_cycle_of_parents_is_stored_and_read(ws):
 json_values = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False)
     | st.text(st.sampled_from('\0\ud83d\ufdd0\\u0"/\né中😀d8')),
-    lambda values: st.lists(values, max_size=3) | st.dictionaries(st.text("k\0\ufdd0é", max_size=3), values, max_size=3),
+    lambda each: st.lists(each, max_size=3) | st.dictionaries(st.text("k\0\ufdd0é", max_size=3), each, max_size=3),
     max_leaves=8,
 )  # fmt: skip
 

@@ -9,21 +9,25 @@ from fastapi import FastAPI
 from scorewright.api import (
     attachments,
     datasets,
-    evaluators,
     failures,
     feedback,
     feedback_configs,
     info,
     ingest,
     projects,
+    prompts,
+    spend,
 )
+from scorewright.api.evaluators import routes as evaluators
+from scorewright.api.evaluators import trials
 from scorewright.api.gate import Gate
 from scorewright.api.reads import threads, v1, v2
 from scorewright.api.rules import backfills, logs
 from scorewright.api.rules import routes as rules
 from scorewright.api.services import Services
+from scorewright.api.workspace import connections, prices, secrets, settings
 
-# Rules come before reads, or /runs/rules would be taken for a run.
+# Fixed paths come first, or /runs/rules would be taken for a run and /spend for an evaluator.
 _PARTS = (
     ingest,
     info,
@@ -38,7 +42,14 @@ _PARTS = (
     datasets,
     feedback,
     feedback_configs,
+    spend,
+    trials,
     evaluators,
+    prompts,
+    settings,
+    secrets,
+    connections,
+    prices,
 )
 
 

@@ -1,14 +1,12 @@
-"""What the server is, and whose workspace the key opens."""
+"""What the server is, and whether it is well."""
 
 from importlib.metadata import version
 
 import sqlalchemy as sa
 
-from scorewright import clock
-from scorewright.api.services import Db, Server, Viewer
+from scorewright.api.services import Db, Server
 from scorewright.api.wire import Reply, router
 from scorewright.settings import MEGABYTE
-from scorewright.workspaces import access
 
 # The SDKs pick their calls by LangSmith's version. This is the one whose protocol is spoken here.
 _PROTOCOL_VERSION = "0.18.0"
@@ -46,12 +44,3 @@ async def info(server: Server) -> Reply:
 def health(db: Db) -> Reply:
     db.query(sa.Connection.execute, sa.select(1))
     return Reply({"status": "ok"})
-
-
-@routes.get("/settings")
-def read_workspace(db: Db, caller: Viewer) -> Reply:
-    workspace = db.query(access.get_workspace, caller.workspace_id)
-    created_at = clock.to_datetime(workspace["created_at"])
-    return Reply(
-        {"id": workspace["id"], "display_name": workspace["name"], "created_at": created_at, "tenant_handle": None}
-    )

@@ -14,6 +14,8 @@ from scorewright.api.services import Admin, Db, Editor, Viewer
 from scorewright.api.wire import Body, Id, Ids, Limit, ObjectText, Offset, Reply, Time, Unsupported, cursor_page, router
 from scorewright.datasets import store as datasets
 from scorewright.errors import NotFound
+from scorewright.rules import experiment_progress
+from scorewright.settings import MAX_IDLE_SECONDS
 from scorewright.traces import projects, stats
 from scorewright.traces.projects import Project
 
@@ -25,6 +27,7 @@ class ProjectChanges(Body):
     description: str | None = None
     extra: dict[str, Any] | None = None
     end_time: Time | None = None
+    thread_idle_seconds: float | None = Field(default=None, ge=0, le=MAX_IDLE_SECONDS)
 
 
 class NewProject(ProjectChanges):
@@ -143,6 +146,13 @@ def read_project(project_id: Id, db: Db, caller: Viewer, options: Stats) -> Repl
         return Reply(_described(conn, projects.get(conn, caller.workspace_id, project_id), options))
 
 
+@routes.get("/sessions/{project_id}/progress")
+def read_experiment_progress(project_id: Id, db: Db, caller: Viewer) -> Reply:
+    """Scored out of expected, for each rule on the experiment's dataset."""
+    with db.read() as conn:
+        return Reply(_progress(conn, projects.get(conn, caller.workspace_id, project_id)))
+
+
 @routes.patch("/v2/sessions/{project_id}")
 @routes.patch("/sessions/{project_id}")
 def update_project(project_id: Id, body: ProjectChanges, db: Db, caller: Editor) -> Reply:
@@ -169,9 +179,35 @@ def delete_projects(session_ids: Annotated[list[Id], Query()], db: Db, caller: A
 def _described(conn: sa.Connection, project: Project, options: StatsOptions) -> dict[str, Any]:
     if not options.include_stats:
         return _shown(project)
-    return _shown(project) | stats.of_project(
-        conn, project.workspace_id, project.id, options.stats_start_time, options.stats_filter
+    summary = stats.of_project(conn, project.workspace_id, project.id, options.stats_start_time, options.stats_filter)
+    return (
+        _shown(project) | summary | {"experiment_progress": project.reference_dataset_id and _progress(conn, project)}
     )
+
+
+def _progress(conn: sa.Connection, experiment: Project) -> dict[str, Any]:
+    progress = experiment_progress.of(conn, experiment)
+    by_rule = [
+        {
+            "rule_id": each.rule.id,
+            "evaluator_id": each.rule.evaluator_id,
+            "evaluator_name": each.rule.evaluator.name,
+            "expected": each.expected,
+            "scored": each.statuses["scored"],
+            "statuses": each.statuses,
+        }
+        for each in progress.rules
+    ]
+    return {
+        "expected_run_count": progress.expected_runs,
+        "run_progress": progress.ended_runs / max(progress.expected_runs, 1),
+        "evaluator_progress": {
+            key: each.statuses["scored"] / max(each.expected, 1)
+            for each in progress.rules
+            for key in each.rule.evaluator.feedback_keys
+        },
+        "rules": by_rule,
+    }
 
 
 def _shown(project: Project) -> dict[str, Any]:
@@ -183,6 +219,7 @@ def _shown(project: Project) -> dict[str, Any]:
         "description": project.description,
         "extra": project.extra,
         "reference_dataset_id": project.reference_dataset_id,
+        "thread_idle_seconds": project.thread_idle_seconds,
         "num_examples": project.num_examples,
         "num_repetitions": project.num_repetitions,
         "start_time": clock.to_datetime(project.start_time),

@@ -8,7 +8,7 @@ from fastapi import Depends, Request
 
 from scorewright.batching import Batcher
 from scorewright.db import Database
-from scorewright.scorers.code import Sandbox
+from scorewright.engine.scorers import Scorers
 from scorewright.settings import Settings
 from scorewright.traces.ingest import Batch
 from scorewright.traces.updates import Rejection
@@ -21,7 +21,7 @@ class Services:
     settings: Settings
     db: Database
     secret_key: SecretKey
-    sandbox: Sandbox
+    scorers: Scorers
     ingest: Batcher[Batch, list[Rejection]]
 
 

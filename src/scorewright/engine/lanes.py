@@ -1,94 +1,180 @@
-"""Running leased jobs. Each lane has its own work in flight, so a slow evaluator or a backfill delays only itself."""
+"""Running leased jobs. Each lane has its own work in flight, so a slow evaluator or a backfill delays only itself.
+
+Code is scored a batch at a time. A model is called for each job by itself, and the lane is topped up as calls end.
+"""
 
 import asyncio
 import logging
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Coroutine, Sequence
+from typing import Any
+
+import sqlalchemy as sa
 
 from scorewright.batching import Batcher
 from scorewright.db import Database
 from scorewright.engine import recording, subjects
 from scorewright.engine.recording import Result
-from scorewright.errors import Unavailable
+from scorewright.engine.scorers import Scorers
+from scorewright.errors import Invalid, Unavailable
+from scorewright.evaluators import model_choice
+from scorewright.evaluators.definitions import ModelDefinition
+from scorewright.evaluators.model_choice import Model
 from scorewright.rules import jobs
 from scorewright.rules.jobs import Job, Lane
 from scorewright.rules.rule import Rule
-from scorewright.scorers.code import Sandbox
+from scorewright.scorers.code import CodeDefinition
+from scorewright.scorers.contract import Failed, Skipped, Subject
+from scorewright.scorers.models import Connection
+from scorewright.spend.ledger import Account
+from scorewright.traces.run import Run
 
 _MAX_BATCH = 500
-_MAX_RETRY_SECONDS = 60
+_MAX_RETRY_SECONDS = 300
+# Threads share one interpreter, so each more that loads subjects only takes time from ingest.
+_LOADERS = 2
+
+Loaded = tuple[Job, Run, Subject]
 
 logger = logging.getLogger(__name__)
 
 
 class Lanes:
-    def __init__(self, db: Database, sandbox: Sandbox, on_room: Callable[[], None]) -> None:
+    def __init__(self, db: Database, scorers: Scorers, on_room: Callable[[], None]) -> None:
         self._db = db
-        self._sandbox = sandbox
+        self._scorers = scorers
         self._on_room = on_room
         self._recorder = Batcher(self._record, max_items=500)
-        self._tasks: dict[asyncio.Task[None], Sequence[Job]] = {}
-        self._in_flight: Counter[Lane] = Counter()
+        self._releaser = Batcher(self._release, max_items=500)
+        self._loaders = asyncio.Semaphore(_LOADERS)
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._in_flight: defaultdict[Lane, set[Job]] = defaultdict(set)
         self._batch_sizes: dict[Lane, int] = {}
+        self._connections: dict[str, Connection] = {}
 
     @property
     def leased(self) -> list[Job]:
-        return [job for batch in self._tasks.values() for job in batch]
+        return [job for held in list(self._in_flight.values()) for job in list(held)]
 
     def room(self, lane: Lane, rule: Rule) -> int:
         """How many more jobs the lane can take now."""
-        return 0 if self._in_flight[lane] else self._batch_sizes.get(lane, _MAX_BATCH)
+        in_flight = len(self._in_flight.get(lane, ()))
+        most = self._batch_sizes.get(lane, _MAX_BATCH)
+        if isinstance(rule.evaluator.definition, CodeDefinition):
+            return 0 if in_flight else most
+        if (connection := self._connections.get(rule.id)) is None:
+            return 0 if in_flight else 1
+        if self._scorers.models.paused_for(connection) or in_flight > connection.concurrency:
+            return 0
+        # A few more than can be called at once, so that no slot stands empty while the next are leased.
+        return min(most, connection.concurrency + connection.concurrency // 4 + 1 - in_flight)
 
     def start(self, lane: Lane, rule: Rule, leased: Sequence[Job]) -> None:
-        task = asyncio.create_task(self._work(lane, rule, leased))
-        self._tasks[task] = leased
-        self._in_flight[lane] += len(leased)
-        task.add_done_callback(lambda _: self._done(lane, task))
+        self._in_flight[lane].update(leased)
+        self._spawn(lane, rule, leased, self._work(lane, rule, leased))
 
     async def drain(self, seconds: float) -> None:
         """Let the work in flight finish, and give back what does not."""
-        if self._tasks:
-            await asyncio.wait(self._tasks, timeout=seconds)
+        deadline = asyncio.get_running_loop().time() + seconds
+        while self._tasks and (left := deadline - asyncio.get_running_loop().time()) > 0:
+            await asyncio.wait(self._tasks, timeout=left)
         if unfinished := self.leased:
             for task in self._tasks:
                 task.cancel()
-            await asyncio.wait(self._tasks)
-            await asyncio.to_thread(self._db.commit, jobs.release, unfinished)
+            await asyncio.gather(*self._tasks, return_exceptions=True)
+            await self._releaser.submit((unfinished, 0, None))
+
+    def _spawn(self, lane: Lane, rule: Rule, leased: Sequence[Job], work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(self._guarded(lane, rule, leased, work))
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    async def _guarded(self, lane: Lane, rule: Rule, leased: Sequence[Job], work: Coroutine[Any, Any, None]) -> None:
+        """When the fault is the server's or the provider's, the jobs wait and are not failed."""
+        try:
+            await work
+        except Exception as error:
+            is_expected = isinstance(error, Unavailable | Invalid)
+            attempts = min(job.attempts for job in leased)
+            if not is_expected:
+                logger.exception('Jobs of the rule "%s" will be retried.', rule.name)
+                self._batch_sizes[lane] = 1
+            backoff = min(2 ** min(attempts, 20) / 4, _MAX_RETRY_SECONDS)
+            delay = max(getattr(error, "retry_after_seconds", None) or 0, backoff)
+            reason = f"It will be retried. {error if is_expected else 'The server failed; its log has the cause.'}"
+            try:
+                await self._releaser.submit((leased, delay, reason))
+            except Unavailable as outage:
+                logger.warning("Jobs could not be given back, and will be taken when their lease ends: %s", outage)
+            self._forget(lane, rule, leased)
 
     async def _work(self, lane: Lane, rule: Rule, leased: Sequence[Job]) -> None:
-        try:
-            await self._score(lane, rule, leased)
-        except Exception as error:
-            # The fault is the server's, so the jobs wait and are not failed.
-            is_expected = isinstance(error, Unavailable)
-            logger.warning('Jobs of the rule "%s" will be retried: %s', rule.name, error, exc_info=not is_expected)
-            self._batch_sizes[lane] = 1
-            delay = min(2 ** min(job.attempts for job in leased) / 2, _MAX_RETRY_SECONDS)
-            reason = f"It will be retried. {error if is_expected else 'The server failed; its log has the cause.'}"
-            await asyncio.to_thread(self._db.commit, jobs.release, leased, delay_seconds=delay, reason=reason)
-
-    async def _score(self, lane: Lane, rule: Rule, leased: Sequence[Job]) -> None:
-        loaded = await asyncio.to_thread(self._db.query, subjects.of_jobs, rule, leased)
-        evaluator = rule.evaluator
-        results = []
-        if loaded:
-            batch = [subject for _, _, subject in loaded]
-            outcomes = await self._sandbox.score(evaluator.definition, evaluator.name, batch, owner=evaluator.id)
-            results = [Result(job, run, outcome) for (job, run, _), outcome in zip(loaded, outcomes, strict=False)]
+        async with self._loaders:
+            model, loaded = await asyncio.to_thread(self._db.query, self._load, rule, leased)
+        results = [Result(job, run, subject) for job, run, subject in loaded if isinstance(subject, Skipped)]
+        ready = [(job, run, subject) for job, run, subject in loaded if isinstance(subject, Subject)]
+        definition, called = rule.evaluator.definition, set()
+        if not isinstance(definition, CodeDefinition):
+            assert model
+            self._connections[rule.id] = model.connection
+            for each in ready:
+                called.add(each[0])
+                self._spawn(lane, rule, [each[0]], self._call(lane, rule, definition, model, each))
+        elif ready:
+            batch = [subject for _, _, subject in ready]
+            outcomes = await self._scorers.sandbox.score(
+                definition, rule.evaluator.name, batch, owner=rule.evaluator_id
+            )
+            results += [Result(job, run, outcome) for (job, run, _), outcome in zip(ready, outcomes, strict=False)]
+        if results:
             await self._recorder.submit((rule, results))
+
         # The sandbox stops after a time slice. Leasing about what fits in one leaves the rest to other workers.
-        if len(results) < len(leased):
-            self._batch_sizes[lane] = max(len(results), 1)
-            await asyncio.to_thread(self._db.commit, jobs.release, leased)
+        rest = [job for job in leased if job not in called] if called else leased
+        if len(results) < len(rest):
+            self._batch_sizes[lane] = max(len(results) + len(called), 1)
+            await self._releaser.submit((rest, 0, None))
         elif (size := self._batch_sizes.pop(lane, _MAX_BATCH) * 2) < _MAX_BATCH:
             self._batch_sizes[lane] = size
+        self._forget(lane, rule, rest)
+
+    async def _call(self, lane: Lane, rule: Rule, definition: ModelDefinition, model: Model, loaded: Loaded) -> None:
+        job, run, subject = loaded
+        try:
+            outcome = await self._scorers.ask(definition, subject, model, Account.of(rule))
+        except Unavailable:
+            raise
+        except Exception:
+            # It may have been paid for, so trying again without end could cost without end.
+            logger.exception('A job of the rule "%s" failed.', rule.name)
+            outcome = Failed("The server failed; its log has the cause.")
+        await self._recorder.submit((rule, [Result(job, run, outcome)]))
+        self._forget(lane, rule, [job])
+
+    def _load(
+        self, conn: sa.Connection, rule: Rule, leased: Sequence[Job]
+    ) -> tuple[Model | None, list[tuple[Job, Run, Subject | Skipped]]]:
+        definition, model = rule.evaluator.definition, None
+        if not isinstance(definition, CodeDefinition):
+            model = model_choice.resolve(conn, self._scorers.connections, rule.workspace_id, definition)
+        return model, subjects.of_jobs(conn, rule, leased)
+
+    def _forget(self, lane: Lane, rule: Rule, ended: Sequence[Job]) -> None:
+        self._in_flight[lane].difference_update(ended)
+        if not self._in_flight[lane]:
+            del self._in_flight[lane]
+        if self.room(lane, rule):
+            self._on_room()
 
     def _record(self, batches: Sequence[tuple[Rule, Sequence[Result]]]) -> list[None]:
-        self._db.commit(recording.record, batches)
+        with self._scorers.cashier.settling() as settlements:
+            self._db.commit(recording.record, batches, settlements)
         return [None] * len(batches)
 
-    def _done(self, lane: Lane, task: asyncio.Task[None]) -> None:
-        self._in_flight -= Counter({lane: len(self._tasks.pop(task))})
-        if not task.cancelled() and (error := task.exception()):
-            logger.warning("Jobs could not be given back, and will be taken when their lease ends: %s", error)
-        self._on_room()
+    def _release(self, batches: Sequence[tuple[Sequence[Job], float, str | None]]) -> list[None]:
+        def release(conn: sa.Connection) -> list[None]:
+            for leased, delay_seconds, reason in batches:
+                jobs.release(conn, leased, delay_seconds=delay_seconds, reason=reason)
+            return [None] * len(batches)
+
+        return self._db.commit(release)

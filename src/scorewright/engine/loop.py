@@ -12,12 +12,13 @@ from scorewright import clock
 from scorewright.db import Database
 from scorewright.engine.lanes import Lanes
 from scorewright.engine.matching import Matcher
+from scorewright.engine.scorers import Scorers
+from scorewright.engine.thread_matching import ThreadMatcher
 from scorewright.errors import NotFound, Unavailable
 from scorewright.rules import backfills, jobs, removal
 from scorewright.rules import store as rules
 from scorewright.rules.jobs import Job, Lane
 from scorewright.rules.rule import Rule
-from scorewright.scorers.code import Sandbox
 from scorewright.settings import Settings
 from scorewright.traces import changes
 
@@ -36,15 +37,17 @@ class _Step:
 
 
 class Engine:
-    def __init__(self, db: Database, sandbox: Sandbox, settings: Settings) -> None:
+    def __init__(self, db: Database, scorers: Scorers, settings: Settings) -> None:
         self._db = db
         self._settings = settings
+        self._cashier = scorers.cashier
         self._woken = asyncio.Event()
         self._is_stopping = False
-        self._lanes = Lanes(db, sandbox, self._woken.set)
+        self._lanes = Lanes(db, scorers, self._woken.set)
         self._stamp: object = None
         self._rules: dict[str, Rule] = {}
         self._matcher = Matcher([], 0)
+        self._thread_matcher = ThreadMatcher([], 0)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -63,6 +66,7 @@ class Engine:
                 await stepping
                 with suppress(Unavailable):
                     await self._lanes.drain(_DRAIN_SECONDS)
+                    await asyncio.to_thread(self._cashier.upkeep)
                 renewing.cancel()
 
     async def _keep_stepping(self) -> None:
@@ -93,9 +97,12 @@ class Engine:
         if (stamp := rules.stamp(conn)) != self._stamp:
             self._rules = {rule.id: rule for rule in rules.enabled(conn)}
             self._matcher = Matcher(self._rules.values(), self._settings.trace_quiet_seconds)
+            self._thread_matcher = ThreadMatcher(self._rules.values(), self._settings.thread_idle_seconds)
             self._stamp = stamp
         has_more = self._matcher.match_changes(conn, claimed)
         next_quiet_at = self._matcher.match_quiet_traces(conn)
+        self._thread_matcher.note_activity(conn, claimed)
+        has_more |= self._thread_matcher.match_idle_threads(conn)
         has_fed, backfilled = backfills.advance(conn, self._rules)
 
         leased = []
@@ -114,6 +121,7 @@ class Engine:
         seconds = self._settings.lease_seconds
         while True:
             await asyncio.sleep(seconds / 3)
-            if leased := self._lanes.leased:
-                with suppress(Unavailable):
+            with suppress(Unavailable):
+                if leased := self._lanes.leased:
                     await asyncio.to_thread(self._db.commit, jobs.renew, leased, seconds)
+                await asyncio.to_thread(self._cashier.upkeep)

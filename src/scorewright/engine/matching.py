@@ -16,7 +16,7 @@ from scorewright.db import Dialect, dialect_of
 from scorewright.rules import coverage, jobs
 from scorewright.rules.rule import Rule
 from scorewright.rules.tables import waiting_traces
-from scorewright.traces import changes
+from scorewright.traces import changes, projects
 from scorewright.traces.changes import Cause, Change
 from scorewright.traces.tables import runs
 
@@ -26,15 +26,17 @@ Reach = Literal["runs", "their_traces", "traces"]
 
 
 class Matcher:
-    """For one set of enabled rules."""
+    """For one set of enabled rules, less the thread rules."""
 
     def __init__(self, rules: Iterable[Rule], quiet_seconds: float) -> None:
         self._quiet = round(quiet_seconds * clock.SECOND)
-        self._by_project: defaultdict[str, list[Rule]] = defaultdict(list)
+        self._by_resource: defaultdict[str, list[Rule]] = defaultdict(list)
         self._waiting: list[Rule] = []
+        self._has_dataset_rules = False
         for rule in rules:
-            if not rule.is_transient:
-                self._by_project[rule.project_id].append(rule)
+            if not rule.is_transient and not rule.group_by:
+                self._by_resource[rule.resource_id].append(rule)
+                self._has_dataset_rules |= rule.dataset_id is not None
                 if rule.waits_for_trace:
                     self._waiting.append(rule)
 
@@ -43,13 +45,14 @@ class Matcher:
         direct: defaultdict[tuple[Rule, Cause, Reach], set[int]] = defaultdict(set)
         disturbed: set[int] = set()
         given_feedback: set[int] = set()
+        rules = self._rules_of(conn, {change.project_id for change in claimed})
         for change in claimed:
             keys = change.feedback_keys
             if keys is None:
                 disturbed.update(change.run_seqs)
             elif not change.cause.generation and any(rule.is_chained_to(keys) for rule in self._waiting):
                 given_feedback.update(change.run_seqs)
-            for rule in self._by_project.get(change.project_id, ()):
+            for rule in rules[change.project_id]:
                 if keys is not None and not rule.is_chained_to(keys):
                     continue
                 # A re-run's traces went quiet long ago.
@@ -70,11 +73,21 @@ class Matcher:
         by_project = defaultdict(list)
         for project_id, trace_id in conn.execute(_TAKE_DUE, {"now": clock.now()}).all():
             by_project[project_id].append(trace_id)
-        for project_id, trace_ids in by_project.items():
-            for rule in self._by_project.get(project_id, ()):
+        for project_id, rules in self._rules_of(conn, by_project).items():
+            for rule in rules:
                 if rule.waits_for_trace:
-                    jobs.enqueue(conn, _enqueuer(rule, dialect_of(conn), "traces"), changes.LIVE, keys=trace_ids)
+                    statement = _enqueuer(rule, dialect_of(conn), "traces")
+                    jobs.enqueue(conn, statement, changes.LIVE, keys=by_project[project_id])
         return conn.scalar(_NEXT_DUE)
+
+    def _rules_of(self, conn: sa.Connection, project_ids: Collection[str]) -> dict[str, list[Rule]]:
+        """An experiment also has the rules of its dataset."""
+        dataset_ids = projects.dataset_ids(conn, project_ids) if project_ids and self._has_dataset_rules else {}
+        return {
+            project_id: self._by_resource.get(project_id, [])
+            + self._by_resource.get(dataset_ids.get(project_id, ""), [])
+            for project_id in project_ids
+        }
 
     def _wait(self, conn: sa.Connection, seqs: Collection[int], *, restart: bool) -> None:
         """Have these runs' traces matched once quiet. Feedback does not disturb a trace, so it restarts no wait."""
@@ -85,7 +98,9 @@ class Matcher:
         # A trace can span projects, and its root's end in one is what a rule in another waits for.
         traces = sa.select(runs.c.project_id, runs.c.trace_id, sa.literal(clock.now() + self._quiet * restart)).where(
             runs.c.trace_id.in_(sa.select(changed.c.trace_id).where(dialect.among(changed.c.seq, seqs))),
-            dialect.among(runs.c.project_id, {rule.project_id for rule in self._waiting}),
+            runs.c.project_id.in_(projects.of_resources(dialect, {rule.resource_id for rule in self._waiting})).is_(
+                sa.true()
+            ),
         )
         insert = dialect.insert(waiting_traces).from_select(["project_id", "trace_id", "due_at"], traces.distinct())
         if restart:
@@ -115,12 +130,8 @@ _TAKE_DUE = (
 @lru_cache(maxsize=2048)
 def _enqueuer(rule: Rule, dialect: Dialect, reach: Reach) -> sa.Insert:
     """Takes `keys`: run seqs, or trace ids for the reach "traces". Building it takes longer than running it."""
-    given = runs.alias()
-    key = given.c.trace_id if reach == "traces" else given.c.seq
-    trace_ids = sa.select(given.c.trace_id).where(dialect.among(key, [], name="keys"))
+    given = in_reach = dialect.among(runs.c.trace_id if reach == "traces" else runs.c.seq, [], name="keys")
     if reach == "their_traces":
-        in_reach: sa.ColumnElement[bool] = runs.c.trace_id.in_(trace_ids)
-    else:
-        in_reach = dialect.among(runs.c[key.name], [], name="keys")
-    matches = coverage.matches(rule, dialect, trace_ids=trace_ids)
+        in_reach = runs.c.trace_id.in_(sa.select(runs.c.trace_id).where(given).correlate(None))
+    matches = coverage.matches(rule, dialect, within=given)
     return jobs.enqueuer(rule.id, dialect, in_reach, coverage.is_recent(rule, dialect), *matches)

@@ -1,4 +1,4 @@
-"""Committing outcomes. A job's end and its feedback commit together, so a score is never missing or doubled."""
+"""Committing outcomes. A job's end, its feedback and its spend commit together, so no score is missing or doubled."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -13,17 +13,21 @@ from scorewright.rules import backfills, jobs
 from scorewright.rules import store as rules
 from scorewright.rules.jobs import Ending, Job, Status
 from scorewright.rules.rule import Rule
-from scorewright.scorers.contract import Blocked, Failed, NotApplicable, Outcome, Score, Scored, Skipped
+from scorewright.scorers.contract import Blocked, Failed, Held, NotApplicable, Outcome, Score, Scored, Skipped
+from scorewright.spend import ledger
+from scorewright.spend.ledger import Account, Settlement
 from scorewright.traces import changes, feedback
 from scorewright.traces.changes import Cause
 from scorewright.traces.feedback import NewFeedback
 from scorewright.traces.run import Run
 
-_STATUSES: dict[type, Status] = {
+STATUSES: dict[type, Status] = {
+    Scored: "scored",
     NotApplicable: "not_applicable",
     Skipped: "skipped",
     Failed: "failed",
     Blocked: "blocked",
+    Held: "held",
 }
 
 
@@ -34,7 +38,10 @@ class Result:
     outcome: Outcome
 
 
-def record(conn: sa.Connection, batches: Sequence[tuple[Rule, Sequence[Result]]]) -> None:
+def record(
+    conn: sa.Connection, batches: Sequence[tuple[Rule, Sequence[Result]]], settlements: Sequence[Settlement]
+) -> None:
+    ledger.settle(conn, settlements)
     by_rule: defaultdict[Rule, list[Result]] = defaultdict(list)
     for rule, results in batches:
         by_rule[rule].extend(results)
@@ -56,9 +63,9 @@ def _record(conn: sa.Connection, rule: Rule, results: list[Result]) -> None:
             endings.append(Ending(job, "superseded", "A newer re-run had already scored this run."))
             continue
         if isinstance(outcome, Scored):
-            endings.append(Ending(job, "scored", None, list(map(_logged, outcome.scores)), outcome.log or None))
+            endings.append(Ending(job, "scored", None, list(map(logged, outcome.scores)), outcome.log or None))
         else:
-            endings.append(Ending(job, _STATUSES[type(outcome)], outcome.reason, None, outcome.log or None))
+            endings.append(Ending(job, STATUSES[type(outcome)], outcome.reason, None, outcome.log or None))
         if isinstance(outcome, Scored | NotApplicable):
             newest[job.run_seq] = job.generation
             answers[job.cause].append(result)
@@ -66,6 +73,9 @@ def _record(conn: sa.Connection, rule: Rule, results: list[Result]) -> None:
     for cause, answering in answers.items():
         _replace_feedback(conn, rule, answering, cause, [r.run.seq for r in answering if r.run.seq in answered])
 
+    statuses = Counter(ending.status for ending in endings)
+    failures = statuses["failed"] + statuses["blocked"]
+    ledger.count_jobs(conn, Account.of(rule), statuses["scored"] + statuses["not_applicable"] + failures, failures)
     finished = Counter(ending.job.backfill_seq for ending in endings)
     failed = Counter(ending.job.backfill_seq for ending in endings if ending.status == "failed")
     for backfill_seq in filter(None, finished):
@@ -86,6 +96,7 @@ def _replace_feedback(
             item = NewFeedback(
                 id=old.id if old else ids.new(),
                 key=score.key,
+                thread_id=result.run.thread_id if rule.group_by else None,
                 score=score.score,
                 value=score.value,
                 comment=score.comment,
@@ -96,11 +107,13 @@ def _replace_feedback(
             )
             items.append((item, result.run))
     feedback.save(conn, rule.workspace_id, items, cause=cause)
+    if rule.group_by:
+        feedback.supersede_earlier(conn, rule.id, rule.resource_id, {result.run.thread_id or "" for result in results})
     evaluators.learn_keys(conn, rule.evaluator, {item.key for item, _ in items})
     if earlier:
         gone = ((row.project_id, row.run_seq) for row in earlier.values())
         changes.note(conn, gone, feedback_keys={key for _, key in earlier}, cause=cause)
 
 
-def _logged(score: Score) -> dict[str, Any]:
+def logged(score: Score) -> dict[str, Any]:
     return {"key": score.key, "score": score.score, "value": score.value, "comment": score.comment}

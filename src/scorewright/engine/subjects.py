@@ -1,31 +1,63 @@
-"""What a rule's evaluator is given. Tests, previews and jobs all load it here."""
+"""What an evaluator is given. Tests, estimates and jobs all load it here."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import sqlalchemy as sa
 
 from scorewright import jsontext
+from scorewright.datasets import references
+from scorewright.engine import thread_views
+from scorewright.evaluators.definitions import Definition
 from scorewright.rules.jobs import Job
-from scorewright.rules.rule import Rule
-from scorewright.scorers.contract import Subject
+from scorewright.rules.rule import Rule, include_for
+from scorewright.scorers.contract import Skipped, Subject
 from scorewright.traces import documents, queries
 from scorewright.traces.run import Run
 
-_WITH_UNKNOWN_SIZE = 50
+_BATCH_OF_UNKNOWN_SIZE = 50
 
 
-def of_runs(conn: sa.Connection, rule: Rule, found: Sequence[Run]) -> list[Subject]:
+@dataclass(frozen=True)
+class Reading:
+    """How runs are to be read for an evaluator."""
+
+    definition: Definition
+    with_stats: bool = False
+    with_example: bool = False
+    as_thread: bool = False
+
+    @classmethod
+    def of(cls, rule: Rule) -> "Reading":
+        return cls(rule.evaluator.definition, rule.include_extended_stats, bool(rule.dataset_id), bool(rule.group_by))
+
+
+def of_runs(conn: sa.Connection, reading: Reading, found: Sequence[Run]) -> list[Subject | Skipped]:
+    """For as many of the first runs as fit in memory, and at least one."""
+    include = include_for(reading.definition, stats=reading.with_stats)
+    if include.children or include.attachments:
+        found = found[:_BATCH_OF_UNKNOWN_SIZE]
+    found = next(queries.by_size(found), [])
+    extras: Sequence[dict[str, Any] | Skipped] = [{}] * len(found)
+    if reading.as_thread and found:
+        extras = thread_views.load(conn, reading.definition, found)
+    elif reading.with_example:
+        examples = references.for_runs(conn, found, attachments=include.attachments)
+        extras = [{"example": examples[run.seq]} if run.seq in examples else _no_example(run) for run in found]
     return [
-        Subject(jsontext.dumps({"run": document, "example": None}))
-        for document in documents.build(conn, found, rule.include)
+        extra if isinstance(extra, Skipped) else Subject(jsontext.dumps({"run": document, "example": None, **extra}))
+        for document, extra in zip(documents.build(conn, found[: len(extras)], include), extras, strict=True)
     ]
 
 
-def of_jobs(conn: sa.Connection, rule: Rule, leased: Sequence[Job]) -> list[tuple[Job, Run, Subject]]:
-    """For as many of the first jobs as fit in memory. A job whose run has been deleted went with it."""
-    if rule.include.children or rule.include.attachments:
-        leased = leased[:_WITH_UNKNOWN_SIZE]
+def of_jobs(conn: sa.Connection, rule: Rule, leased: Sequence[Job]) -> list[tuple[Job, Run, Subject | Skipped]]:
+    """Likewise for the first jobs. A job whose run has been deleted went with it."""
     by_seq = queries.by_seq(conn, [job.run_seq for job in leased])
     leased = [job for job in leased if job.run_seq in by_seq]
-    found = next(queries.by_size(by_seq[job.run_seq] for job in leased), [])
-    return list(zip(leased, found, of_runs(conn, rule, found), strict=False))
+    found = [by_seq[job.run_seq] for job in leased]
+    return list(zip(leased, found, of_runs(conn, Reading.of(rule), found), strict=False))
+
+
+def _no_example(run: Run) -> Skipped:
+    return Skipped(f"The run's example, {run.reference_example_id}, is in none of the workspace's datasets.")

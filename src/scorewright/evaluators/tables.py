@@ -25,3 +25,32 @@ versions = sa.Table(
     sa.Column("created_by", sa.ForeignKey("users.id", ondelete="SET NULL")),
     required("created_at", Instant),
 )
+
+prompts = sa.Table(
+    "prompts",
+    metadata,
+    sa.Column("id", Plain, primary_key=True),
+    owner("workspace_id", "workspaces.id"),
+    required("handle", Plain),
+    sa.Column("description", UserText),
+    sa.Column("readme", UserText),
+    required("tags", Json),
+    required("is_archived", sa.Boolean),
+    required("commit_tags", Json),
+    required("created_at", Instant),
+    required("updated_at", Instant),
+    sa.UniqueConstraint("workspace_id", "handle"),
+)
+
+commits = sa.Table(
+    "prompt_commits",
+    metadata,
+    owner("prompt_id", "prompts.id", primary_key=True),
+    sa.Column("number", sa.Integer, primary_key=True),
+    required("id", Plain),
+    required("hash", Plain),
+    sa.Column("parent_hash", Plain),
+    sa.Column("description", UserText),
+    required("created_at", Instant),
+    required("manifest", Json),
+)

@@ -2,6 +2,17 @@
 
 from scorewright.filters.parse import parse
 from scorewright.filters.sql import Tables, to_sql
-from scorewright.filters.tree import Node, Search, clauses, feedback_keys, reads_usage, unparse
+from scorewright.filters.tree import Node, Search, clauses, feedback_keys, field_names, reads_usage, unparse
 
-__all__ = ["Node", "Search", "Tables", "clauses", "feedback_keys", "parse", "reads_usage", "to_sql", "unparse"]
+__all__ = [
+    "Node",
+    "Search",
+    "Tables",
+    "clauses",
+    "feedback_keys",
+    "field_names",
+    "parse",
+    "reads_usage",
+    "to_sql",
+    "unparse",
+]

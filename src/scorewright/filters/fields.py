@@ -70,6 +70,7 @@ FIELDS = {
         Field("parent_run_id", Kind.ID),
         Field("reference_example_id", Kind.ID),
         Field("thread_id", Kind.TEXT),
+        Field("trace_count", Kind.NUMBER),
         Field("name", Kind.TEXT),
         Field("run_type", Kind.CHOICE, choices=RUN_TYPES),
         Field("status", Kind.CHOICE, choices=STATUSES),

@@ -72,9 +72,17 @@ class _Compiler:
         if node.field.name == "is_root":
             wants_root = node.values[0] == (node.operator == "eq")
             return self.runs.c.parent_run_id.is_(None) if wants_root else self.runs.c.parent_run_id.is_not(None)
+        if node.field.name == "trace_count":
+            return self.test(node, self.traces_in_thread())
         if node.field.name == "latency":
             return self.test(node, self.runs.c.end_time - self.runs.c.start_time)
         return self.test(node, self.runs.c[node.field.name])
+
+    def traces_in_thread(self) -> Column:
+        turn = getattr(self.runs, "element", self.runs).alias()
+        in_thread = (turn.c.project_id == self.runs.c.project_id, turn.c.thread_id == self.runs.c.thread_id)
+        count = sa.select(sa.func.count()).where(*in_thread, turn.c.parent_run_id.is_(None))
+        return count.correlate_except(turn).scalar_subquery()
 
     def in_payload(self, condition: Condition) -> Condition:
         return sa.exists().where(self.payload.c.seq == self.runs.c.seq, condition).correlate_except(self.payload)

@@ -67,6 +67,12 @@ def clauses(node: Node) -> tuple[Node, ...]:
     return tuple(clause for part in node.parts for clause in clauses(part)) if isinstance(node, And) else (node,)
 
 
+def field_names(node: Node) -> frozenset[str]:
+    """A text search counts as the field "search"."""
+    searches = {"search" for part in walk(node) if isinstance(part, Search)}
+    return frozenset(comparison.field.name for comparison in comparisons(node)) | searches
+
+
 def reads_usage(node: Node) -> bool:
     return any(comparison.field.sums_children for comparison in comparisons(node))
 

@@ -10,19 +10,19 @@ from typing import Literal
 import sqlalchemy as sa
 
 from scorewright import clock, ids
-from scorewright.db import Dialect, dialect_of, wake
+from scorewright.db import dialect_of, wake
 from scorewright.db.dialect import Condition
 from scorewright.errors import Conflict, NotFound
 from scorewright.rules import coverage, jobs
 from scorewright.rules.rule import Rule
 from scorewright.rules.tables import backfills
 from scorewright.rules.tables import jobs as job_table
-from scorewright.traces import queries
+from scorewright.traces import projects, queries
 from scorewright.traces.changes import Cause
 from scorewright.traces.queries import RunQuery
 from scorewright.traces.tables import runs
 
-Mode = Literal["missing", "failed", "all"]
+Mode = Literal["missing", "failed", "held", "all"]
 
 _MAX_OPEN_JOBS = 1500
 
@@ -33,6 +33,8 @@ class Scope:
     started_from: int | None = None
     started_before: int | None = None
     run_ids: list[str] | None = None
+    experiment_id: str | None = None
+    """Narrows a dataset's rule to one of its experiments."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,12 +71,14 @@ class Backfill(Scope):
 def start(conn: sa.Connection, rule: Rule, scope: Scope) -> Backfill:
     if not rule.is_enabled:
         raise Conflict(f'The rule "{rule.name}" is paused. Resume it first.')
+    if scope.experiment_id and not _runs_in(conn, rule, scope).project_ids:
+        raise NotFound(f"The rule's dataset has no experiment {scope.experiment_id}.")
     statement = backfills.insert().values(
         **vars(scope),
         id=ids.new(),
         rule_id=rule.id,
         status="running",
-        runs=conn.scalar(sa.select(sa.func.count()).where(*_runs_in(rule, scope).conditions(dialect_of(conn)))),
+        runs=conn.scalar(sa.select(sa.func.count()).where(*_runs_in(conn, rule, scope).conditions(dialect_of(conn)))),
         created_at=clock.now(),
         **dict.fromkeys(("scanned", "queued", "finished", "failed", "fed_at"), 0),
     )
@@ -82,13 +86,15 @@ def start(conn: sa.Connection, rule: Rule, scope: Scope) -> Backfill:
     return Backfill(**conn.execute(statement.returning(backfills)).mappings().one())
 
 
-def would_score(rule: Rule, scope: Scope, dialect: Dialect) -> list[Condition]:
+def would_score(conn: sa.Connection, rule: Rule, scope: Scope) -> list[Condition]:
     """The runs that such a backfill would make jobs for."""
-    return [*_runs_in(rule, scope).conditions(dialect), *coverage.matches(rule, dialect), *_by_mode(rule, scope.mode)]
-
-
-def count(conn: sa.Connection, rule: Rule, scope: Scope) -> int:
-    return conn.scalar(sa.select(sa.func.count()).where(*would_score(rule, scope, dialect_of(conn)))) or 0
+    dialect = dialect_of(conn)
+    return [
+        *_runs_in(conn, rule, scope).conditions(dialect),
+        *coverage.matches(rule, dialect),
+        *_by_mode(rule, scope.mode),
+        *_is_idle(rule),
+    ]
 
 
 def get(conn: sa.Connection, rule: Rule, backfill_id: str) -> Backfill:
@@ -144,10 +150,10 @@ def advance(conn: sa.Connection, enabled: Mapping[str, Rule]) -> tuple[bool, lis
 
 def _feed(conn: sa.Connection, rule: Rule, backfill: Backfill) -> None:
     dialect = dialect_of(conn)
-    seqs, cursor = queries.page_of_seqs(conn, _runs_in(rule, backfill), cursor=backfill.cursor)
+    seqs, cursor = queries.page_of_seqs(conn, _runs_in(conn, rule, backfill), cursor=backfill.cursor)
     in_page = dialect.among(runs.c.seq, seqs)
-    matches = coverage.matches(rule, dialect, trace_ids=sa.select(runs.c.trace_id).where(in_page))
-    statement = jobs.enqueuer(rule.id, dialect, in_page, *matches, *_by_mode(rule, backfill.mode))
+    matches = coverage.matches(rule, dialect, within=in_page)
+    statement = jobs.enqueuer(rule.id, dialect, in_page, *matches, *_by_mode(rule, backfill.mode), *_is_idle(rule))
     # A first score shares generation 0 with live matching, so the unique key stops the two from both making a job.
     cause = Cause(generation=0 if backfill.mode == "missing" else backfill.seq, is_bulk=True)
     queued = jobs.enqueue(conn, statement, cause, backfill_seq=backfill.seq)
@@ -157,10 +163,13 @@ def _feed(conn: sa.Connection, rule: Rule, backfill: Backfill) -> None:
     )
 
 
-def _runs_in(rule: Rule, scope: Scope) -> RunQuery:
+def _runs_in(conn: sa.Connection, rule: Rule, scope: Scope) -> RunQuery:
+    project_ids = [rule.resource_id]
+    if rule.dataset_id:
+        project_ids = [each.id for each in projects.find(conn, rule.workspace_id, dataset_ids=[rule.dataset_id])]
     return RunQuery(
         workspace_id=rule.workspace_id,
-        project_ids=[rule.project_id],
+        project_ids=[each for each in project_ids if scope.experiment_id in (None, each)],
         run_ids=scope.run_ids,
         started_from=scope.started_from,
         started_before=scope.started_before,
@@ -174,7 +183,13 @@ def _by_mode(rule: Rule, mode: Mode) -> list[Condition]:
     own = sa.select(job.c.status).where(job.c.run_seq == runs.c.seq, job.c.rule_id == rule.id).correlate(runs)
     if mode == "missing":
         return [~own.exists()]
-    return [own.order_by(job.c.generation.desc()).limit(1).scalar_subquery().in_(["failed", "skipped"])]
+    statuses = ["held"] if mode == "held" else ["failed", "skipped", "blocked"]
+    return [own.order_by(job.c.generation.desc()).limit(1).scalar_subquery().in_(statuses)]
+
+
+def _is_idle(rule: Rule) -> list[Condition]:
+    """A thread that is still going is left to be scored when it has gone idle."""
+    return [~coverage.is_waiting_thread()] if rule.group_by else []
 
 
 def _is_open(backfill: Backfill) -> Condition:

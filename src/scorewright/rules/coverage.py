@@ -1,32 +1,78 @@
 """Which runs a rule covers, as SQL. Live matching, backfills and explanations all ask here."""
 
-from typing import Any
-
 import sqlalchemy as sa
 
 from scorewright.db import Dialect
 from scorewright.db.dialect import Condition
 from scorewright.rules.rule import Rule
-from scorewright.traces.selection import in_same_trace
-from scorewright.traces.tables import feedback, runs
+from scorewright.rules.tables import waiting_threads
+from scorewright.traces.selection import Selection, in_same_trace
+from scorewright.traces.tables import feedback, projects, runs
 
 
-def matches(rule: Rule, dialect: Dialect, *, trace_ids: sa.Select[Any] | None = None) -> list[Condition]:
-    """The run has ended, is in the sample and passes the filters."""
+def matches(rule: Rule, dialect: Dialect, *, within: Condition | None = None) -> list[Condition]:
+    """The run has ended, is in the sample and passes the filters. For a thread rule, it ends such a thread.
+
+    `within` names the runs that are being asked about, so that their traces or threads are searched once each.
+    """
     conditions = [runs.c.ready_at.is_not(None), is_in_scope(rule)]
     if rule.sampling_rate < 1:
         conditions.append(is_sampled(rule))
     if rule.waits_for_trace:
         conditions.append(has_ended_root())
+    if rule.group_by:
+        in_thread = passes_in_some_turn(rule, rule.selection, dialect, within)
+        return [*conditions, is_last_turn(), *rule.thread_selection.conditions(dialect), *in_thread]
+    trace_ids = None if within is None else sa.select(runs.c.trace_id).where(within)
     return conditions + rule.selection.conditions(dialect, trace_ids=trace_ids)
 
 
+def passes_in_some_turn(
+    rule: Rule, selection: Selection, dialect: Dialect, within: Condition | None
+) -> list[Condition]:
+    passes = selection.conditions(dialect)
+    if not passes:
+        return []
+    if within is not None:
+        passes.append(runs.c.thread_id.in_(sa.select(runs.c.thread_id).where(within).correlate(None)))
+    threads = sa.select(runs.c.thread_id).where(is_in_scope(rule), runs.c.parent_run_id.is_(None), *passes)
+    return [runs.c.thread_id.in_(threads.correlate(None)).is_(sa.true())]
+
+
+def is_last_turn() -> Condition:
+    """Of those that have ended. A turn that never ends must not keep the rest of its thread from being scored."""
+    later = runs.alias()
+    has_later = sa.exists().where(
+        later.c.project_id == runs.c.project_id,
+        later.c.thread_id == runs.c.thread_id,
+        sa.tuple_(later.c.start_time, later.c.seq) > sa.tuple_(runs.c.start_time, runs.c.seq),
+        later.c.parent_run_id.is_(None),
+        later.c.ready_at.is_not(None),
+    )
+    return runs.c.thread_id.is_not(None) & runs.c.parent_run_id.is_(None) & ~has_later.correlate(runs)
+
+
+def is_waiting_thread() -> Condition:
+    waiting = waiting_threads.c
+    return (
+        sa.exists()
+        .where(waiting.project_id == runs.c.project_id, waiting.thread_id == runs.c.thread_id)
+        .correlate(runs)
+    )
+
+
 def is_in_scope(rule: Rule) -> Condition:
-    return runs.c.project_id == rule.project_id
+    if rule.dataset_id is None:
+        return runs.c.project_id == rule.project_id
+    experiments = sa.select(projects.c.id).where(
+        projects.c.workspace_id == rule.workspace_id, projects.c.reference_dataset_id == rule.dataset_id
+    )
+    is_row = runs.c.parent_run_id.is_(None) & runs.c.reference_example_id.is_not(None)
+    return runs.c.project_id.in_(experiments).is_(sa.true()) & is_row
 
 
 def is_sampled(rule: Rule) -> Condition:
-    return runs.c.sample < rule.sampling_rate
+    return (runs.c.thread_sample if rule.group_by else runs.c.sample) < rule.sampling_rate
 
 
 def has_ended_root() -> Condition:

@@ -19,7 +19,7 @@ from scorewright.traces.tables import runs
 
 TOPIC = "jobs"
 
-Status = Literal["queued", "running", "scored", "not_applicable", "skipped", "failed", "blocked", "superseded"]
+Status = Literal["queued", "running", "scored", "not_applicable", "skipped", "failed", "blocked", "held", "superseded"]
 Lane = tuple[str, bool]
 """A rule's id, and whether these are its bulk jobs. Lanes take turns, so none waits for another to empty."""
 

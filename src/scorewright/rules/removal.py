@@ -8,7 +8,6 @@ from scorewright.errors import Conflict
 from scorewright.evaluators import store as evaluators
 from scorewright.rules import store
 from scorewright.rules.tables import jobs, rules
-from scorewright.traces import projects
 
 
 def detach(db: Database, workspace_id: str, rule_id: str) -> None:
@@ -29,8 +28,9 @@ def delete_evaluator(db: Database, workspace_id: str, evaluator_id: str, *, deta
 def _delete_unattached(conn: sa.Connection, workspace_id: str, evaluator_id: str) -> None:
     evaluator = evaluators.get(conn, workspace_id, evaluator_id)
     if attached := store.find(conn, workspace_id, evaluator_ids=[evaluator_id]):
+        names = store.resource_names(conn, workspace_id, {rule.resource_id for rule in attached})
         places = ", ".join(
-            f'project "{projects.get(conn, workspace_id, rule.project_id).name}" (rule "{rule.name}", {rule.id})'
+            f'{"project" if rule.project_id else "dataset"} "{names[rule.resource_id]}" (rule "{rule.name}", {rule.id})'
             for rule in attached
         )
         raise Conflict(f'"{evaluator.name}" is attached to {places}. Detach it first, or pass delete_run_rules=true.')

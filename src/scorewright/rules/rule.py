@@ -2,24 +2,39 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Literal
 
 from scorewright import filters
+from scorewright.errors import Invalid
 from scorewright.evaluators import definitions
+from scorewright.evaluators.definitions import Definition
 from scorewright.evaluators.store import Evaluator
 from scorewright.traces.documents import Include
 from scorewright.traces.selection import Selection
+
+
+def include_for(definition: Definition, *, stats: bool) -> Include:
+    needs = definitions.needs(definition)
+    return Include(feedback=True, stats=stats, children="children" in needs, attachments="attachments" in needs)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Rule:
     id: str
     workspace_id: str
-    project_id: str
+    project_id: str | None = None
+    dataset_id: str | None = None
+    """It is attached to one or the other."""
     evaluator_id: str
     name: str
     filter: str | None = None
     trace_filter: str | None = None
     tree_filter: str | None = None
+    thread_filter: str | None = None
+    group_by: Literal["thread_id", "trajectory_id"] | None = None
+    """Either makes it a thread rule. A job's run is then the last turn that it covers."""
+    spend_limit: int | None = None
+    """Nano-dollars a week. None means the workspace's default."""
     sampling_rate: float = 1.0
     include_extended_stats: bool = False
     is_enabled: bool = True
@@ -37,20 +52,25 @@ class Rule:
         return Selection.parse(self.filter, self.trace_filter, self.tree_filter)
 
     @cached_property
+    def thread_selection(self) -> Selection:
+        try:
+            return Selection(filters.parse(self.thread_filter))
+        except Invalid as error:
+            raise Invalid(f"thread_filter: {error}") from None
+
+    @property
+    def resource_id(self) -> str:
+        return self.project_id or self.dataset_id or ""
+
+    @cached_property
     def include(self) -> Include:
         """What the evaluator is given of each run."""
-        needs = definitions.needs(self.evaluator.definition)
-        return Include(
-            feedback=True,
-            stats=self.include_extended_stats,
-            children="children" in needs,
-            attachments="attachments" in needs,
-        )
+        return include_for(self.evaluator.definition, stats=self.include_extended_stats)
 
     @property
     def waits_for_trace(self) -> bool:
-        """Tokens and costs are summed over children, so extended stats wait too."""
-        return self.selection.reads_trace or self.include.children or self.include.stats
+        """Tokens and costs are summed over children, so extended stats wait too. A thread rule waits longer anyway."""
+        return not self.group_by and (self.selection.reads_trace or self.include.children or self.include.stats)
 
     @cached_property
     def feedback_keys(self) -> frozenset[str] | None:

@@ -7,24 +7,23 @@ from typing import Any
 import sqlalchemy as sa
 
 from scorewright import clock, ids
+from scorewright.datasets import store as datasets
 from scorewright.db import dialect_of, wake
 from scorewright.db.dialect import Condition
 from scorewright.errors import Invalid, NotFound
-from scorewright.evaluators import definitions
 from scorewright.evaluators import store as evaluators
 from scorewright.evaluators.definitions import Definition
 from scorewright.evaluators.store import Evaluator
 from scorewright.evaluators.tables import evaluators as evaluator_table
-from scorewright.rules import jobs
+from scorewright.rules import checks, jobs
 from scorewright.rules.rule import Rule
 from scorewright.rules.tables import rules
 from scorewright.traces import projects
 from scorewright.workspaces.access import Caller
+from scorewright.workspaces.connections import Connections
 
-MAX_NAME_LENGTH = 256
 
-
-def attach(conn: sa.Connection, evaluator: Evaluator, **settings: Any) -> Rule:
+def attach(conn: sa.Connection, connections: Connections, evaluator: Evaluator, **settings: Any) -> Rule:
     """`settings` are fields of `Rule`."""
     now = clock.now()
     rule = Rule(
@@ -36,23 +35,23 @@ def attach(conn: sa.Connection, evaluator: Evaluator, **settings: Any) -> Rule:
         **_with(evaluator),
         **settings,
     )
-    projects.get(conn, rule.workspace_id, rule.project_id)
-    check(rule)
+    checks.check(conn, connections, rule)
     conn.execute(rules.insert().values(_row(rule)))
     return rule
 
 
-def update(conn: sa.Connection, current: Rule, changes: Mapping[str, Any]) -> Rule:
+def update(conn: sa.Connection, connections: Connections, current: Rule, changes: Mapping[str, Any]) -> Rule:
     now = clock.now()
     rule = replace(current, **changes, updated_at=now)
-    if rule.project_id != current.project_id:
-        raise Invalid("A rule cannot move to another project. Attach the evaluator there with a new rule.")
+    if (rule.project_id, rule.dataset_id) != (current.project_id, current.dataset_id):
+        raise Invalid("A rule cannot move to another project or dataset. Attach the evaluator there with a new rule.")
     if rule.evaluator_id != current.evaluator_id:
         rule = replace(rule, **_with(evaluators.get(conn, rule.workspace_id, rule.evaluator_id)))
     if rule.is_enabled and not current.is_enabled:
         rule = replace(rule, active_since=now)
         wake(conn, jobs.TOPIC)
-    check(rule)
+    # A rule whose model has gone can still be paused.
+    checks.check(conn, connections, rule, needs_model=rule.is_enabled)
     # Only what changed is written, so that a pause is not undone by someone else's edit of the filter.
     before = _row(current)
     values = {name: value for name, value in _row(rule).items() if value != before[name] or name == "updated_at"}
@@ -62,6 +61,7 @@ def update(conn: sa.Connection, current: Rule, changes: Mapping[str, Any]) -> Ru
 
 def edit_evaluator(
     conn: sa.Connection,
+    connections: Connections,
     caller: Caller,
     current: Evaluator,
     name: str,
@@ -71,17 +71,8 @@ def edit_evaluator(
     """An edit applies wherever the evaluator is attached, so it is refused if any of those rules could not run it."""
     edited = evaluators.update(conn, caller, current, name, definition, metadata)
     for rule in find(conn, caller.workspace_id, evaluator_ids=[edited.id]):
-        check(rule)
+        checks.check(conn, connections, rule, needs_model=rule.is_enabled)
     return edited
-
-
-def check(rule: Rule) -> None:
-    """Refuse what could not run."""
-    if not rule.name.strip() or len(rule.name) > MAX_NAME_LENGTH:
-        raise Invalid(f"A rule's name must have from 1 to {MAX_NAME_LENGTH} characters.")
-    _ = rule.selection
-    if "thread" in definitions.needs(rule.evaluator.definition):
-        raise Invalid(f'"{rule.evaluator.name}" reads a thread, and the rule "{rule.name}" gives it single runs.')
 
 
 def get(conn: sa.Connection, workspace_id: str, rule_id: str) -> Rule:
@@ -96,6 +87,7 @@ def find(
     *,
     rule_ids: Collection[str] | None = None,
     project_id: str | None = None,
+    dataset_id: str | None = None,
     evaluator_ids: Collection[str] | None = None,
     name_contains: str | None = None,
 ) -> list[Rule]:
@@ -105,11 +97,18 @@ def find(
         conditions.append(dialect.among(rules.c.id, rule_ids))
     if project_id is not None:
         conditions.append(rules.c.project_id == project_id)
+    if dataset_id is not None:
+        conditions.append(rules.c.dataset_id == dataset_id)
     if evaluator_ids is not None:
         conditions.append(dialect.among(rules.c.evaluator_id, evaluator_ids))
     if name_contains:
         conditions.append(dialect.contains(rules.c.name, name_contains))
     return _where(conn, *conditions)
+
+
+def resource_names(conn: sa.Connection, workspace_id: str, resource_ids: Collection[str]) -> dict[str, str]:
+    """The names of these projects and datasets, by id."""
+    return projects.names(conn, workspace_id, resource_ids) | datasets.names(conn, workspace_id, resource_ids)
 
 
 def enabled(conn: sa.Connection) -> list[Rule]:

@@ -7,12 +7,16 @@ rules = sa.Table(
     metadata,
     sa.Column("id", Plain, primary_key=True),
     owner("workspace_id", "workspaces.id", index=True),
-    owner("project_id", "projects.id", index=True),
+    owner("project_id", "projects.id", nullable=True, index=True),
+    owner("dataset_id", "datasets.id", nullable=True, index=True),
     required("evaluator_id", sa.ForeignKey("evaluators.id"), index=True),
     required("name", UserText),
     sa.Column("filter", UserText),
     sa.Column("trace_filter", UserText),
     sa.Column("tree_filter", UserText),
+    sa.Column("thread_filter", UserText),
+    sa.Column("group_by", Plain),
+    sa.Column("spend_limit", sa.BigInteger),
     required("sampling_rate", sa.Double),
     required("include_extended_stats", sa.Boolean),
     required("is_enabled", sa.Boolean),
@@ -32,6 +36,7 @@ backfills = sa.Table(
     sa.Column("started_from", Instant),
     sa.Column("started_before", Instant),
     sa.Column("run_ids", Json),
+    sa.Column("experiment_id", Plain),
     required("status", Plain),
     sa.Column("cursor", Plain),
     required("runs", sa.BigInteger),
@@ -79,4 +84,14 @@ waiting_traces = sa.Table(
     owner("project_id", "projects.id", primary_key=True),
     sa.Column("trace_id", Plain, primary_key=True),
     required("due_at", Instant, index=True),
+)
+
+# Threads that changed lately, in projects with a thread rule.
+waiting_threads = sa.Table(
+    "waiting_threads",
+    metadata,
+    owner("project_id", "projects.id", primary_key=True),
+    sa.Column("thread_id", UserText, primary_key=True),
+    required("active_at", Instant),
+    sa.Index(None, "project_id", "active_at"),
 )

@@ -55,4 +55,8 @@ class Blocked(Unscored):
     """The provider's content filter refused the subject, or the model's answer about it."""
 
 
-Outcome = Scored | NotApplicable | Skipped | Failed | Blocked
+class Held(Unscored):
+    """A spend limit left no room for the call."""
+
+
+Outcome = Scored | NotApplicable | Skipped | Failed | Blocked | Held

@@ -4,7 +4,7 @@ Payloads stay as raw JSON inside it, so a document is for `jsontext.dumps` and n
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -54,6 +54,17 @@ def build(conn: sa.Connection, found: Sequence[Run], include: Include) -> list[D
     if include.children:
         _add_children(conn, found, documents, replace(include, children=False, attachments=False))
     return [documents[run.seq] for run in found]
+
+
+def contents(conn: sa.Connection, found: Iterable[Run]) -> Iterator[tuple[Any, Any, str | None]]:
+    """Each run's parsed inputs and outputs, and its error, holding only a few megabytes at a time."""
+    columns = sa.select(payloads.c.seq, payloads.c.inputs, payloads.c.outputs, payloads.c.error)
+    for group in queries.by_size(found):
+        is_wanted = dialect_of(conn).among(payloads.c.seq, [run.seq for run in group])
+        rows = {seq: rest for seq, *rest in conn.execute(columns.where(is_wanted)).all()}
+        for run in group:
+            inputs, outputs, error = rows.get(run.seq, (None, None, None))
+            yield jsontext.restore(inputs or "{}"), jsontext.restore(outputs or "null"), error
 
 
 def list_attachments(conn: sa.Connection, run_seqs: Collection[int]) -> Sequence[sa.Row[int, str, str]]:

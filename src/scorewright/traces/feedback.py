@@ -39,7 +39,7 @@ class NewFeedback(msgspec.Struct, kw_only=True, gc=False):
     config: dict[str, Any] | None = None
 
 
-_NAMES = tuple(column.name for column in feedback.c if column.name != "seq")
+_NAMES = tuple(column.name for column in feedback.c if column.name not in ("seq", "is_superseded"))
 
 
 def save(
@@ -82,6 +82,22 @@ def withdraw(conn: sa.Connection, rule_id: str, run_seqs: Collection[int]) -> di
         feedback.c.project_id, feedback.c.run_seq, feedback.c.key, feedback.c.id, feedback.c.correction
     )
     return {(row.run_seq, row.key): row for row in conn.execute(returned).all()}
+
+
+def supersede_earlier(conn: sa.Connection, rule_id: str, project_id: str, thread_ids: Collection[str]) -> None:
+    """Of a rule's scores on each of these threads, leave only those on its latest scored turn in the statistics."""
+    on_threads = dialect_of(conn).among(feedback.c.thread_id, thread_ids)
+    query = sa.select(
+        feedback.c.seq, feedback.c.thread_id, feedback.c.is_superseded, runs.c.start_time, runs.c.seq
+    ).join(runs)
+    rows = conn.execute(
+        query.where(feedback.c.project_id == project_id, on_threads, feedback.c.rule_id == rule_id)
+    ).all()
+    latest = {row.thread_id: row[-2:] for row in sorted(rows, key=lambda row: row[-2:])}
+    flags = [
+        (row[0], not row.is_superseded) for row in rows if row.is_superseded == (row[-2:] == latest[row.thread_id])
+    ]
+    bulk.update(conn, feedback, ("seq", "is_superseded"), flags)
 
 
 def get(conn: sa.Connection, workspace_id: str, feedback_id: str) -> dict[str, Any]:

@@ -97,7 +97,7 @@ def where(conn: sa.Connection, *conditions: Condition) -> dict[str, dict[str, An
             sa.case((is_extreme, score)).label("extreme"),
             sa.case((~is_extreme, score)).label("usual"),
         )
-        .where(*conditions)
+        .where(~feedback.c.is_superseded, *conditions)
         .subquery()
     )
     group = (rows.c.key, rows.c.label, rows.c.source_type, rows.c.is_error, rows.c.is_on_thread, rows.c.extreme)

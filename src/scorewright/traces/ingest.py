@@ -16,7 +16,7 @@ from scorewright.traces.feedback import NewFeedback
 from scorewright.traces.run import Payload, Run
 from scorewright.traces.run_set import RunSet
 from scorewright.traces.updates import Attachment, Rejection, RunUpdate
-from scorewright.workspaces import prices
+from scorewright.workspaces.price_list import PriceList
 
 
 @dataclass
@@ -56,7 +56,7 @@ def _store(conn: sa.Connection, workspace_id: str, requests: Sequence[tuple[Batc
 
     run_set = RunSet(conn, workspace_id)
     run_set.load([*(update.id for update, _ in updates), *(attachment.run_id for attachment in attachments)])
-    payloads = _merge(conn, run_set, updates)
+    payloads = _merge(conn, workspace_id, run_set, updates)
     touched = [run_set[run_id] for run_id in payloads]
     ancestry.place(run_set, touched)
     ancestry.sum_usage(run_set, touched)
@@ -116,7 +116,9 @@ def _accepted(conn: sa.Connection, batch: Batch, rejected: list[Rejection]) -> l
     return accepted
 
 
-def _merge(conn: sa.Connection, run_set: RunSet, updates: Sequence[tuple[RunUpdate, str | None]]) -> dict[str, Payload]:
+def _merge(
+    conn: sa.Connection, workspace_id: str, run_set: RunSet, updates: Sequence[tuple[RunUpdate, str | None]]
+) -> dict[str, Payload]:
     """Apply the updates, and return the payload of each run that had one."""
     payloads = {update.id: Payload(0) for update, _ in updates}
     if stored := {run_set[run_id].seq: run_id for run_id in payloads if run_id in run_set.stored}:
@@ -125,8 +127,9 @@ def _merge(conn: sa.Connection, run_set: RunSet, updates: Sequence[tuple[RunUpda
     now = clock.now()
     for update, project_id in updates:
         merge.apply(run_set[update.id], payloads[update.id], update, project_id, now)
+    prices = PriceList(conn, workspace_id)
     for run_id, payload in payloads.items():
-        merge.derive(run_set[run_id], payload, prices.catalogue_price)
+        merge.derive(run_set[run_id], payload, prices.find)
     return payloads
 
 

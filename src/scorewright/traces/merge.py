@@ -59,6 +59,7 @@ def derive(run: Run, payload: Payload, find_price: FindPrice) -> None:
     run.size = sum(map(len, filter(None, msgspec.structs.astuple(payload)[1:])))
     metadata = _parsed_if(payload.metadata, '_id"', '"usage_metadata"', '"ls_model_name"')
     run.thread_id = next(filter(None, (_thread_id(metadata.get(key)) for key in _THREAD_KEYS)), None)
+    run.thread_sample = sample_of(run.thread_id) if run.thread_id else None
     outputs = {} if "usage_metadata" in metadata else _parsed_if(payload.outputs, "usage")
     own = usage.reported(metadata, outputs, is_model_call=run.run_type in ("llm", "embedding"))
     if own is None or run.start_time is None:

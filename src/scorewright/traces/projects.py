@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from scorewright import clock, ids, jsontext
-from scorewright.db import Database, dialect_of
+from scorewright.db import Database, Dialect, dialect_of
 from scorewright.errors import Conflict, Invalid, NotFound
 from scorewright.traces.tables import projects, runs
 from scorewright.traces.updates import MAX_NAME_LENGTH
@@ -23,6 +23,8 @@ class Project:
     description: str | None = None
     extra: dict[str, Any] | None = None
     reference_dataset_id: str | None = None
+    thread_idle_seconds: float | None = None
+    """None means the server's default."""
     num_examples: int | None = None
     """With `num_repetitions`, how many runs the client said that the experiment would have."""
     num_repetitions: int | None = None
@@ -117,3 +119,19 @@ def ids_by_name(conn: sa.Connection, workspace_id: str, names: Sequence[str]) ->
 
 def names(conn: sa.Connection, workspace_id: str, project_ids: Collection[str]) -> dict[str, str]:
     return {project.id: project.name for project in find(conn, workspace_id, project_ids=project_ids)}
+
+
+def dataset_ids(conn: sa.Connection, project_ids: Collection[str]) -> dict[str, str]:
+    """For those of these projects that are experiments."""
+    query = sa.select(projects.c.id, projects.c.reference_dataset_id).where(
+        projects.c.reference_dataset_id.is_not(None)
+    )
+    return dict(conn.execute(query.where(dialect_of(conn).among(projects.c.id, project_ids))).all())
+
+
+def of_resources(dialect: Dialect, resource_ids: Collection[str]) -> sa.Select[str]:
+    """The ids of these projects, and of the experiments on these datasets."""
+    is_wanted = dialect.among(projects.c.id, resource_ids) | dialect.among(
+        projects.c.reference_dataset_id, resource_ids
+    )
+    return sa.select(projects.c.id).where(is_wanted)

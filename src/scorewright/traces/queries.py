@@ -17,8 +17,7 @@ from scorewright.traces.selection import Selection
 from scorewright.traces.tables import runs
 
 MAX_PAGE_RUNS = 1000
-
-_MAX_LOADED_SIZE = 16 * MEGABYTE
+MAX_LOADED_SIZE = 16 * MEGABYTE
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -142,7 +141,7 @@ def by_size(found: Iterable[Run]) -> Iterator[list[Run]]:
     group: list[Run] = []
     size = 0
     for run in found:
-        if group and size + run.size > _MAX_LOADED_SIZE:
+        if group and size + run.size > MAX_LOADED_SIZE:
             yield group
             group, size = [], 0
         group.append(run)

@@ -33,6 +33,7 @@ class Run(msgspec.Struct, gc=False):
     size: int = 0
     """The payload's length, by which readers bound their memory."""
     thread_id: str | None = None
+    thread_sample: float | None = None
     reference_example_id: str | None = None
     prompt_tokens: int = 0
     """This and the next five include the run's descendants. Costs are in nano-dollars, and None when unknown."""

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from scorewright import clock, ids
 from scorewright.errors import Forbidden, Unauthenticated
-from scorewright.workspaces.tables import api_keys, members, users, workspaces
+from scorewright.workspaces.tables import api_keys, members, users
 
 Role = Literal["viewer", "editor", "admin"]
 ROLES: tuple[Role, ...] = get_args(Role)
@@ -37,16 +37,6 @@ def authenticate(conn: sa.Connection, key: str) -> Caller:
     if row.expires_at is not None and row.expires_at <= clock.now():
         raise Unauthenticated("The API key has expired.")
     return Caller(row.workspace_id, row.user_id, row.role)
-
-
-def create_workspace(conn: sa.Connection, name: str) -> str:
-    workspace_id = ids.new()
-    conn.execute(workspaces.insert().values(id=workspace_id, name=name, created_at=clock.now()))
-    return workspace_id
-
-
-def get_workspace(conn: sa.Connection, workspace_id: str) -> sa.RowMapping:
-    return conn.execute(workspaces.select().where(workspaces.c.id == workspace_id)).mappings().one()
 
 
 def add_member(conn: sa.Connection, workspace_id: str, name: str, role: Role) -> Caller:

@@ -4,7 +4,7 @@ import sqlalchemy as sa
 
 from scorewright.db import dialect_of
 from scorewright.errors import Invalid
-from scorewright.workspaces import access
+from scorewright.workspaces import access, store
 from scorewright.workspaces.access import Caller
 from scorewright.workspaces.secret_key import SecretKey
 from scorewright.workspaces.tables import api_keys, installation
@@ -17,7 +17,7 @@ def install(conn: sa.Connection, secret_key: SecretKey) -> Caller:
     dialect_of(conn).lock(conn, "install")
     known: dict[str, str] = {row.name: row.value for row in conn.execute(installation.select())}
     if not known:
-        admin = access.add_member(conn, access.create_workspace(conn, "Default"), "Admin", "admin")
+        admin = access.add_member(conn, store.create(conn, "Default").id, "Admin", "admin")
         known = {"workspace_id": admin.workspace_id, "admin_id": admin.user_id, "secret_key": secret_key.fingerprint}
         conn.execute(installation.insert(), [{"name": name, "value": value} for name, value in known.items()])
     if known["secret_key"] != secret_key.fingerprint:

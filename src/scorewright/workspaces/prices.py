@@ -1,11 +1,13 @@
 """What a model's tokens cost."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 from scorewright import clock
+from scorewright.scorers.models import Tokens
 
 NANO_PER_USD = 10**9
 
@@ -47,21 +49,41 @@ class Price:
                 tokens -= count
         return total + round(max(tokens, 0) * base), by_type
 
+    def of(self, used: Tokens) -> int:
+        inputs = {"cache_read": used.cache_read, "cache_creation": used.cache_write, "audio": used.input_audio}
+        input_cost, _ = self.cost("input", used.input, inputs, used.input)
+        output_cost, _ = self.cost("output", used.output, {"reasoning": used.reasoning}, used.input)
+        return input_cost + output_cost
 
-def catalogue_price(model: str, provider: str | None, at: int) -> Price | None:
+    def ceiling(self, most: Tokens) -> int:
+        """The most that up to so many tokens can cost, whatever their types turn out to be."""
+
+        def dearest(*names: str) -> float:
+            return max(
+                (rate for name in names for above, rate in self.rates.get(name, ()) if most.input > above), default=0
+            )
+
+        text = ("input", "input.cache_read", "input.cache_creation")
+        bound = (most.input - most.input_audio) * dearest(*text) + most.input_audio * dearest(*text, "input.audio")
+        bound += most.output * dearest("output", "output.reasoning")
+        # `of` rounds each type of token by itself.
+        return math.ceil(bound) + len(self.rates) if bound else 0
+
+
+def catalogue_price(model: str, provider: str | None, at: int, url: str | None = None) -> Price | None:
     """The published price, or None if the model is not known. Unknown is not free."""
     # Some prices change with the time of day, on the hour or the half hour.
-    return _catalogue_price(model, provider, at - at % (clock.HOUR // 2))
+    return _catalogue_price(model, provider, at - at % (clock.HOUR // 2), url)
 
 
 @lru_cache(maxsize=4096)
-def _catalogue_price(model: str, provider: str | None, at: int) -> Price | None:
+def _catalogue_price(model: str, provider: str | None, at: int, url: str | None) -> Price | None:
     from genai_prices.data_snapshot import get_snapshot  # Large, and unused until a model call is seen.
 
     # LangChain's names for providers are not always the catalogue's, and most model names tell theirs.
-    for provider_id in dict.fromkeys([provider, None]):
+    for provider_id, api_url in dict.fromkeys([(provider, None if provider else url), (None, None)]):
         try:
-            _, info = get_snapshot().find_provider_model(model, None, provider_id, None)
+            _, info = get_snapshot().find_provider_model(model, None, provider_id, api_url)
         except LookupError:
             continue
         listed = vars(info.get_prices(clock.to_datetime(at)))

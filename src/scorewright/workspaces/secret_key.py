@@ -1,14 +1,20 @@
-"""The server's secret key, which signs links."""
+"""The server's secret key, which signs links and encrypts credentials."""
 
+import base64
 import hmac
 import os
 import secrets
 import tempfile
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
+from scorewright import jsontext
 from scorewright.errors import Invalid
 from scorewright.settings import Settings
+
+if TYPE_CHECKING:
+    from cryptography.fernet import Fernet
 
 
 class SecretKey:
@@ -25,6 +31,17 @@ class SecretKey:
 
     def is_signed(self, purpose: str, message: str, signature: str) -> bool:
         return hmac.compare_digest(self.sign(purpose, message).encode(), signature.encode())
+
+    def encrypt(self, value: object) -> str:
+        return self._cipher().encrypt(jsontext.dumps(value)).decode()
+
+    def decrypt(self, encrypted: str) -> Any:
+        return jsontext.loads(self._cipher().decrypt(encrypted))
+
+    def _cipher(self) -> "Fernet":
+        from cryptography.fernet import Fernet  # Large, and unused until there is a secret.
+
+        return Fernet(base64.urlsafe_b64encode(bytes.fromhex(self.sign("encryption", ""))))
 
 
 def load(settings: Settings, data_dir: Path) -> SecretKey:

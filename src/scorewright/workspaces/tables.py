@@ -1,6 +1,6 @@
 import sqlalchemy as sa
 
-from scorewright.db.columns import Instant, Plain, UserText, metadata, owner, required
+from scorewright.db.columns import Instant, Json, Plain, UserText, metadata, owner, required
 
 installation = sa.Table(
     "installation",
@@ -15,6 +15,8 @@ workspaces = sa.Table(
     sa.Column("id", Plain, primary_key=True),
     required("name", UserText),
     required("created_at", Instant),
+    required("tracks_spend", sa.Boolean),
+    sa.Column("default_spend_limit", sa.BigInteger),
 )
 
 users = sa.Table(
@@ -43,4 +45,41 @@ api_keys = sa.Table(
     required("hash", Plain, unique=True),
     required("created_at", Instant),
     sa.Column("expires_at", Instant),
+)
+
+secrets = sa.Table(
+    "secrets",
+    metadata,
+    owner("workspace_id", "workspaces.id", primary_key=True),
+    sa.Column("name", Plain, primary_key=True),
+    required("encrypted", Plain),
+    required("hosts", Json),
+)
+
+connections = sa.Table(
+    "connections",
+    metadata,
+    sa.Column("id", Plain, primary_key=True),
+    owner("workspace_id", "workspaces.id"),
+    required("name", UserText),
+    required("settings", Json),
+    sa.Column("secret_name", Plain),
+    required("encrypted", Plain),
+    required("updated_at", Instant),
+    sa.UniqueConstraint("workspace_id", "name"),
+)
+
+model_prices = sa.Table(
+    "model_prices",
+    metadata,
+    sa.Column("id", Plain, primary_key=True),
+    owner("workspace_id", "workspaces.id", index=True),
+    required("name", UserText),
+    required("pattern", UserText),
+    sa.Column("provider", UserText),
+    owner("connection_id", "connections.id", nullable=True),
+    sa.Column("start_time", Instant),
+    sa.Column("above_input_tokens", sa.BigInteger),
+    required("usd_per_token", Json),
+    required("created_at", Instant),
 )

@@ -1,14 +1,11 @@
-from collections import defaultdict
-from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
-import sqlalchemy as sa
 from anyio import from_thread
 from fastapi import Query, Response
-from pydantic import Field
 
 from scorewright import ids, jsontext
-from scorewright.api.evaluators import shapes
+from scorewright.api.evaluators import drafts, shapes
+from scorewright.api.evaluators.drafts import Kind
 from scorewright.api.services import Db, Editor, Server, Services, Viewer
 from scorewright.api.wire import Body, Id, Ids, Limit, ObjectText, Offset, Reply, Unsupported, router
 from scorewright.errors import Conflict, Invalid, NotFound
@@ -17,22 +14,41 @@ from scorewright.evaluators.definitions import Definition
 from scorewright.evaluators.store import Evaluator
 from scorewright.rules import removal
 from scorewright.rules import store as rules
-from scorewright.traces import projects
+from scorewright.scorers.code import CodeDefinition
+from scorewright.scorers.decision import DecisionDefinition
 from scorewright.workspaces.access import Caller
 
 routes = router("Evaluators", "/platform/evaluators")
 
 
-class NewEvaluator(Body):
+class DefinitionFields(Body):
+    type: Kind | None = None
+    code_evaluator: dict[str, Any] | None = None
+    llm_evaluator: dict[str, Any] | None = None
+    """A judge's fields, or a decision model's."""
+
+    def definition(self, current: Definition | None) -> tuple[Kind, dict[str, Any]] | None:
+        if self.code_evaluator and self.llm_evaluator:
+            raise Invalid("Give code_evaluator or llm_evaluator, not both.")
+        if self.code_evaluator is not None and not self.llm_evaluator:
+            kind: Kind = "code"
+        elif self.llm_evaluator is not None:
+            is_decision = "questions" in self.llm_evaluator or isinstance(current, DecisionDefinition)
+            kind = "decision_model" if is_decision or self.type == "decision_model" else "llm"
+        else:
+            return None
+        if self.type not in (None, kind):
+            raise Invalid(f"The type is {self.type}, and the definition is that of {kind}.")
+        return kind, self.code_evaluator or self.llm_evaluator or {}
+
+
+class NewEvaluator(DefinitionFields):
     name: str
-    type: Literal["code"] = "code"
-    code_evaluator: dict[str, Any]
     metadata: dict[str, Any] | None = None
 
 
-class EvaluatorChanges(Body):
+class EvaluatorChanges(DefinitionFields):
     name: str | None = None
-    code_evaluator: dict[str, Any] = Field(default_factory=dict)
     metadata: dict[str, Any] | None = None
     version: int | None = None
     """The version that was edited. If given, the edit is refused when there is a newer one."""
@@ -40,9 +56,10 @@ class EvaluatorChanges(Body):
 
 @routes.post("", status_code=201)
 def create_evaluator(body: NewEvaluator, server: Server, caller: Editor) -> Reply:
-    definition = checked(server, shapes.to_code(body.code_evaluator))
-    created = server.db.commit(store.create, caller, body.name, definition, body.metadata)
-    return Reply({"evaluator": shapes.evaluator(created, [], {})}, 201)
+    if (given := body.definition(None)) is None:
+        raise Invalid("Give the definition as code_evaluator or llm_evaluator.")
+    definition = drafts.read(server, caller.workspace_id, *given)
+    return _reply(server, server.db.commit(store.create, caller, body.name, definition, body.metadata), 201)
 
 
 @routes.get("")
@@ -53,7 +70,7 @@ def list_evaluators(
     name_contains: str = "",
     feedback_key: str | None = None,
     resource_id: Ids = None,
-    tag_value_id: Ids = None,
+    tag_value_id: Unsupported = None,
     agent_id: Unsupported = None,
     metadata: ObjectText = None,
     sort_by: Literal["created_at", "updated_at", "name"] = "created_at",
@@ -63,7 +80,7 @@ def list_evaluators(
 ) -> Reply:
     with db.read() as conn:
         attached = (
-            {(r.evaluator_id, r.project_id) for r in rules.find(conn, caller.workspace_id)} if resource_id else ()
+            {(r.evaluator_id, r.resource_id) for r in rules.find(conn, caller.workspace_id)} if resource_id else ()
         )
         found = [
             each
@@ -73,11 +90,11 @@ def list_evaluators(
             and (feedback_key is None or feedback_key in each.feedback_keys)
             and (not resource_id or any((each.id, resource) in attached for resource in resource_id))
             and (not metadata or jsontext.contains(each.metadata, metadata))
-            # There are no resource tags here, so nothing has one.
-            and not tag_value_id
         ]
         found.sort(key=lambda each: (getattr(each, sort_by), each.id), reverse=sort_by_desc)
-        return Reply({"evaluators": _shown(conn, caller, found[offset : offset + limit]), "total": len(found)})
+        return Reply(
+            {"evaluators": shapes.shown(conn, caller.workspace_id, found[offset : offset + limit]), "total": len(found)}
+        )
 
 
 @routes.delete("")
@@ -97,7 +114,7 @@ def delete_evaluators(
 @routes.get("/{evaluator_id}")
 def read_evaluator(evaluator_id: Id, db: Db, caller: Viewer) -> Reply:
     with db.read() as conn:
-        return Reply(_shown(conn, caller, [store.get(conn, caller.workspace_id, evaluator_id)])[0])
+        return Reply(shapes.shown(conn, caller.workspace_id, [store.get(conn, caller.workspace_id, evaluator_id)])[0])
 
 
 @routes.patch("/{evaluator_id}")
@@ -105,7 +122,10 @@ def update_evaluator(evaluator_id: Id, body: EvaluatorChanges, server: Server, c
     current = server.db.query(store.get, caller.workspace_id, evaluator_id)
     if body.version not in (None, current.version):
         raise store.edited_since(current, body.version)
-    definition = shapes.to_code(body.code_evaluator, current.definition)
+    changes = body.definition(current.definition)
+    definition = (
+        drafts.read(server, caller.workspace_id, *changes, current.definition) if changes else current.definition
+    )
     given = body.given()
     return _edit(
         server, caller, current, given.get("name", current.name), definition, given.get("metadata", current.metadata)
@@ -131,14 +151,10 @@ def restore_version(evaluator_id: Id, version: int, server: Server, caller: Edit
     current = server.db.query(store.get, caller.workspace_id, evaluator_id)
     for old in server.db.query(store.list_versions, current):
         if old.version == version:
+            if isinstance(old.definition, CodeDefinition):
+                from_thread.run(server.scorers.sandbox.check, old.definition)
             return _edit(server, caller, current, current.name, old.definition, current.metadata)
     raise NotFound(f'"{current.name}" has no version {version}.')
-
-
-def checked(server: Services, definition: Definition) -> Definition:
-    """Refuse what this server could not run. For routes that run in a thread."""
-    from_thread.run(server.sandbox.check, definition)
-    return definition
 
 
 def _edit(
@@ -149,16 +165,11 @@ def _edit(
     definition: Definition,
     metadata: dict[str, Any] | None,
 ) -> Reply:
-    if definition != current.definition:
-        checked(server, definition)
-    updated = server.db.commit(rules.edit_evaluator, caller, current, name, definition, metadata)
-    return Reply({"evaluator": server.db.query(_shown, caller, [updated])[0]})
+    connections = server.scorers.connections
+    return _reply(
+        server, server.db.commit(rules.edit_evaluator, connections, caller, current, name, definition, metadata)
+    )
 
 
-def _shown(conn: sa.Connection, caller: Caller, found: Sequence[Evaluator]) -> list[dict[str, Any]]:
-    attached = rules.find(conn, caller.workspace_id, evaluator_ids=[each.id for each in found])
-    by_evaluator = defaultdict(list)
-    for rule in attached:
-        by_evaluator[rule.evaluator_id].append(rule)
-    names = projects.names(conn, caller.workspace_id, {rule.project_id for rule in attached})
-    return [shapes.evaluator(each, by_evaluator[each.id], names) for each in found]
+def _reply(server: Services, evaluator: Evaluator, status: int = 200) -> Reply:
+    return Reply({"evaluator": server.db.query(shapes.shown, evaluator.workspace_id, [evaluator])[0]}, status)

@@ -1,60 +1,86 @@
 """Evaluators and their definitions on the wire."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
+import sqlalchemy as sa
+
 from scorewright import clock
-from scorewright.errors import Invalid
+from scorewright.api import money
 from scorewright.evaluators.definitions import Definition
 from scorewright.evaluators.store import Evaluator, Version
+from scorewright.rules import store as rules
 from scorewright.rules.rule import Rule
 from scorewright.scorers.code import CodeDefinition
+from scorewright.spend import limits
+from scorewright.spend.limits import Standing
 
 
-def to_code(given: Mapping[str, Any], current: CodeDefinition | None = None) -> CodeDefinition:
-    """Only the given fields change, and a null puts one back to its default."""
-    if given.get("workspace_secrets_keys"):
-        raise Invalid(
-            "workspace_secrets_keys cannot be used: evaluator code has no network to send a secret to. "
-            "Remove it, and call other services from your application or through an LLM judge."
-        )
-    if given.get("managed_code_evaluator_key"):
-        raise Invalid("managed_code_evaluator_key names one of LangSmith's own evaluators. Give code instead.")
-    fields = (current.model_dump() if current else {}) | dict(given)
-    known = {name: fields[name] for name in CodeDefinition.model_fields if fields.get(name) is not None}
-    return CodeDefinition.model_validate(known)
+def shown(conn: sa.Connection, workspace_id: str, found: Sequence[Evaluator]) -> list[dict[str, Any]]:
+    attached = rules.find(conn, workspace_id, evaluator_ids=[each.id for each in found])
+    names = rules.resource_names(conn, workspace_id, {rule.resource_id for rule in attached})
+    standings = limits.standings(conn, workspace_id, attached)
+    by_evaluator = defaultdict(list)
+    for rule in attached:
+        by_evaluator[rule.evaluator_id].append(rule)
+    return [
+        _evaluator(each, [standings[rule.id] for rule in by_evaluator[each.id]])
+        | {"run_rules": [_attachment(rule, names, standings[rule.id]) for rule in by_evaluator[each.id]]}
+        for each in found
+    ]
 
 
-def definition_fields(definition: Definition, evaluator_id: str) -> dict[str, Any]:
-    shown = definition.model_dump(exclude={"type"}) | {"evaluator_id": evaluator_id, "evaluator_build_status": "READY"}
-    return {"type": definition.type, "code_evaluator": shown}
-
-
-def evaluator(shown: Evaluator, rules: Sequence[Rule], project_names: Mapping[str, str]) -> dict[str, Any]:
+def version(old: Version, evaluator_id: str) -> dict[str, Any]:
     return {
-        "id": shown.id,
-        "tenant_id": shown.workspace_id,
-        "name": shown.name,
-        "version": shown.version,
-        "feedback_keys": shown.feedback_keys,
-        "metadata": shown.metadata,
+        "version": old.version,
+        "name": old.name,
+        "created_by": old.creator_name,
+        "created_at": clock.to_datetime(old.created_at),
+        **_definition(old.definition, evaluator_id),
+    }
+
+
+def place(rule: Rule, names: dict[str, str]) -> dict[str, Any]:
+    return {
+        "session_id": rule.project_id,
+        "session_name": names.get(rule.project_id or ""),
+        "dataset_id": rule.dataset_id,
+        "dataset_name": names.get(rule.dataset_id or ""),
+        "group_by": rule.group_by,
+    }
+
+
+def _evaluator(evaluator: Evaluator, standings: Sequence[Standing]) -> dict[str, Any]:
+    return {
+        "id": evaluator.id,
+        "tenant_id": evaluator.workspace_id,
+        "name": evaluator.name,
+        "version": evaluator.version,
+        "feedback_keys": evaluator.feedback_keys,
+        "metadata": evaluator.metadata,
         "is_managed": False,
-        "created_by": shown.creator_name,
-        "created_at": clock.to_datetime(shown.created_at),
-        "updated_at": clock.to_datetime(shown.updated_at),
-        "run_rules": [
-            {"id": rule.id, "session_id": rule.project_id, "session_name": project_names.get(rule.project_id)}
-            for rule in rules
-        ],
-        **definition_fields(shown.definition, shown.id),
+        "spend_status": None if isinstance(evaluator.definition, CodeDefinition) else limits.status(standings),
+        "created_by": evaluator.creator_name,
+        "created_at": clock.to_datetime(evaluator.created_at),
+        "updated_at": clock.to_datetime(evaluator.updated_at),
+        **_definition(evaluator.definition, evaluator.id),
     }
 
 
-def version(shown: Version, evaluator_id: str) -> dict[str, Any]:
+def _attachment(rule: Rule, names: dict[str, str], standing: Standing) -> dict[str, Any]:
     return {
-        "version": shown.version,
-        "name": shown.name,
-        "created_by": shown.creator_name,
-        "created_at": clock.to_datetime(shown.created_at),
-        **definition_fields(shown.definition, evaluator_id),
+        "id": rule.id,
+        **place(rule, names),
+        "trace_count": standing.jobs,
+        "spend_usd": money.to_usd(standing.spent),
+        "spend_limit": money.limit_with_use(standing.limit, standing.spent or 0),
     }
+
+
+def _definition(definition: Definition, evaluator_id: str) -> dict[str, Any]:
+    fields = definition.model_dump(exclude={"type"}) | {"evaluator_id": evaluator_id}
+    if isinstance(definition, CodeDefinition):
+        return {"type": definition.type, "code_evaluator": fields | {"evaluator_build_status": "READY"}}
+    fields["playground_settings_id"] = fields.pop("connection")
+    return {"type": definition.type, "llm_evaluator": fields}

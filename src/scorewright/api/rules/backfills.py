@@ -6,13 +6,16 @@ import sqlalchemy as sa
 from pydantic import Field
 
 from scorewright import clock
+from scorewright.api import money
 from scorewright.api.rules import shapes
-from scorewright.api.services import Db, Editor, Viewer
+from scorewright.api.services import Db, Editor, Server, Viewer
 from scorewright.api.wire import Body, Id, Reply, StrictBody, Time, router
+from scorewright.engine import estimates
 from scorewright.errors import Invalid
 from scorewright.rules import backfills, store
 from scorewright.rules.backfills import Backfill, Mode, Scope
 from scorewright.rules.rule import Rule
+from scorewright.spend import limits
 
 routes = router("Rules", "/runs/rules")
 
@@ -22,13 +25,21 @@ class NewBackfill(StrictBody):
     start_time: Time | None = None
     end_time: Time | None = None
     run_ids: list[Id] | None = Field(default=None, max_length=10_000)
+    experiment_id: Id | None = None
 
     def to_scope(self) -> Scope:
-        return Scope(mode=self.mode, started_from=self.start_time, started_before=self.end_time, run_ids=self.run_ids)
+        return Scope(
+            mode=self.mode,
+            started_from=self.start_time,
+            started_before=self.end_time,
+            run_ids=self.run_ids,
+            experiment_id=self.experiment_id,
+        )
 
 
 class Trigger(Body):
     rule_ids: list[Id] | None = None
+    dataset_id: Id | None = None
 
 
 @routes.post("/{rule_id}/backfills", status_code=202)
@@ -38,9 +49,13 @@ def start_backfill(rule_id: Id, db: Db, caller: Editor, body: NewBackfill | None
 
 
 @routes.post("/{rule_id}/backfills/estimate")
-def estimate_backfill(rule_id: Id, db: Db, caller: Viewer, body: NewBackfill | None = None) -> Reply:
-    rule = db.query(store.get, caller.workspace_id, rule_id)
-    return Reply({"jobs": db.query(backfills.count, rule, (body or NewBackfill()).to_scope())})
+def estimate_backfill(rule_id: Id, server: Server, caller: Viewer, body: NewBackfill | None = None) -> Reply:
+    with server.db.read() as conn:
+        rule = store.get(conn, caller.workspace_id, rule_id)
+        estimate = estimates.of_backfill(conn, server.scorers.connections, rule, (body or NewBackfill()).to_scope())
+        standing = limits.standings(conn, caller.workspace_id, [rule])[rule.id]
+    left = None if standing.limit is None else max(standing.limit - (standing.spent or 0), 0)
+    return Reply({"jobs": estimate.jobs, "cost_usd": money.to_usd(estimate.cost), "limit_left_usd": money.to_usd(left)})
 
 
 @routes.get("/{rule_id}/backfills")
@@ -70,9 +85,11 @@ def trigger_rule(rule_id: Id, db: Db, caller: Editor) -> Reply:
 
 @routes.post("/trigger")
 def trigger_rules(body: Trigger, db: Db, caller: Editor) -> Reply:
-    if not body.rule_ids:
-        raise Invalid("Give rule_ids.")
-    found = [db.query(store.get, caller.workspace_id, rule_id) for rule_id in body.rule_ids]
+    if not body.rule_ids and not body.dataset_id:
+        raise Invalid("Give rule_ids or dataset_id.")
+    found = [db.query(store.get, caller.workspace_id, rule_id) for rule_id in body.rule_ids or ()] or [
+        rule for rule in db.query(store.find, caller.workspace_id, dataset_id=body.dataset_id) if rule.is_enabled
+    ]
     return Reply(db.commit(_catch_up, caller.workspace_id, found))
 
 

@@ -1,45 +1,40 @@
 """Attaching, listing, changing and detaching rules."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import sqlalchemy as sa
 
-from scorewright.api.evaluators import shapes as evaluator_shapes
-from scorewright.api.evaluators.routes import checked
+from scorewright.api.evaluators import drafts
+from scorewright.api.evaluators.drafts import Kind
 from scorewright.api.rules import shapes
-from scorewright.api.rules.shapes import NewRule, RuleChanges
-from scorewright.api.services import Db, Editor, Server, Viewer
+from scorewright.api.rules.shapes import InlineEvaluator, NewRule, RuleChanges
+from scorewright.api.services import Db, Editor, Server, Services, Viewer
 from scorewright.api.wire import Id, Ids, Limit, Reply, Unsupported, cursor_page, router
 from scorewright.errors import Invalid
 from scorewright.evaluators import store as evaluators
 from scorewright.rules import backfills, removal, store
 from scorewright.rules.backfills import Scope
 from scorewright.rules.rule import Rule
+from scorewright.spend import limits
+from scorewright.workspaces.access import Caller
 
 routes = router("Rules")
 
 
+_DECISION_FIELDS = {"prompt", "questions", "provider", "model", "base_url", "model_headers", "template_format"}
+_DECISION_FIELDS |= {"variable_mapping", "playground_settings_id", "max_retries", "timeout_seconds"}
+
+
 @routes.post("/runs/rules")
 def create_rule(body: NewRule, server: Server, caller: Editor) -> Reply:
-    settings = body.settings()
-    evaluator_id = settings.pop("evaluator_id", None)
-    if bool(evaluator_id) == bool(body.code_evaluators):
-        raise Invalid("A rule needs exactly one evaluator: evaluator_id, or one written inline in code_evaluators.")
-    if body.transient and body.backfill_from is None:
-        raise Invalid("A transient rule is only a backfill, so it needs backfill_from.")
-    inline = checked(server, evaluator_shapes.to_code(body.code_evaluators[0])) if body.code_evaluators else None
+    return _attach(server, caller, body, body.inline())
 
-    def attach(conn: sa.Connection) -> Reply:
-        if inline:
-            evaluator = evaluators.create(conn, caller, body.display_name, inline)
-        else:
-            evaluator = evaluators.get(conn, caller.workspace_id, evaluator_id)
-        rule = store.attach(conn, evaluator, **settings)
-        if body.backfill_from is not None:
-            backfills.start(conn, rule, Scope(started_from=body.backfill_from))
-        return _reply(conn, rule)
 
-    return server.db.commit(attach)
+@routes.post("/runs/rules/decision-models")
+def create_decision_rule(body: dict[str, Any], server: Server, caller: Editor) -> Reply:
+    rule = NewRule.model_validate({name: value for name, value in body.items() if name not in _DECISION_FIELDS})
+    definition = {name: body.get(name) for name in _DECISION_FIELDS}
+    return _attach(server, caller, rule, ("decision_model", definition))
 
 
 @routes.get("/runs/rules")
@@ -60,10 +55,17 @@ def list_rules(
             caller.workspace_id,
             rule_ids=id,
             project_id=session_id,
+            dataset_id=dataset_id,
             evaluator_ids=evaluator_id,
             name_contains=name_contains,
         )
-        return Reply(shapes.shown(conn, caller.workspace_id, [] if dataset_id or type == "dataset" else found))
+        return Reply(
+            shapes.shown(
+                conn,
+                caller.workspace_id,
+                [r for r in found if type in (None, "dataset" if r.dataset_id else "session")],
+            )
+        )
 
 
 @routes.get("/v2/runs/rules")
@@ -86,10 +88,13 @@ def list_rules_v2(
             caller.workspace_id,
             rule_ids=id,
             project_id=project_id,
+            dataset_id=dataset_id,
             evaluator_ids=evaluator_id,
             name_contains=name_contains,
         )
-        page, next_cursor = cursor_page([] if dataset_id or type == "DATASET" else found, cursor, page_size)
+        page, next_cursor = cursor_page(
+            [r for r in found if type in (None, "DATASET" if r.dataset_id else "PROJECT")], cursor, page_size
+        )
         items = [shapes.to_v2(rule) for rule in shapes.shown(conn, caller.workspace_id, page)]
     return Reply({"items": items, "next_cursor": next_cursor})
 
@@ -102,20 +107,21 @@ def read_rule(rule_id: Id, db: Db, caller: Viewer) -> Reply:
 
 @routes.patch("/runs/rules/{rule_id}")
 def update_rule(rule_id: Id, body: RuleChanges, server: Server, caller: Editor) -> Reply:
-    """Inline code edits the rule's evaluator, and so applies wherever that is attached."""
+    """An inline evaluator edits the rule's evaluator, and so applies wherever that is attached."""
     evaluator = server.db.query(store.get, caller.workspace_id, rule_id).evaluator
-    definition = evaluator.definition
-    if body.code_evaluators:
-        definition = evaluator_shapes.to_code(body.code_evaluators[0], evaluator.definition)
-    if definition != evaluator.definition:
+    definition, inline, connections = evaluator.definition, body.inline(), server.scorers.connections
+    if inline and body.model_dump(include=set(InlineEvaluator.model_fields)) != shapes.inline_form(definition):
         if body.evaluator_id not in (None, evaluator.id):
-            raise Invalid("A rule has one evaluator. Give evaluator_id or code_evaluators, not both.")
-        checked(server, definition)
+            raise Invalid("A rule has one evaluator. Give evaluator_id or an inline one, not both.")
+        definition = drafts.read(server, caller.workspace_id, *inline, definition)
 
     def update(conn: sa.Connection) -> Reply:
+        current = store.get(conn, caller.workspace_id, rule_id)
+        rule = store.update(conn, connections, current, body.settings())
+        limits.check_may_set(conn, caller, current.spend_limit, rule.spend_limit)
         if definition != evaluator.definition:
-            store.edit_evaluator(conn, caller, evaluator, evaluator.name, definition, evaluator.metadata)
-        rule = store.update(conn, store.get(conn, caller.workspace_id, rule_id), body.settings())
+            store.edit_evaluator(conn, connections, caller, evaluator, evaluator.name, definition, evaluator.metadata)
+            rule = store.get(conn, caller.workspace_id, rule_id)
         # The whole rule sent back holds the date of a backfill that has already run.
         dates = [each.started_from for each in backfills.of_rules(conn, [rule.id])]
         if body.backfill_from is not None and body.backfill_from not in dates:
@@ -129,6 +135,31 @@ def update_rule(rule_id: Id, body: RuleChanges, server: Server, caller: Editor) 
 def delete_rule(rule_id: Id, db: Db, caller: Editor) -> Reply:
     removal.detach(db, caller.workspace_id, rule_id)
     return Reply({"message": "Detached."})
+
+
+def _attach(server: Services, caller: Caller, body: NewRule, inline: tuple[Kind, dict[str, Any]] | None) -> Reply:
+    settings = body.settings()
+    evaluator_id = settings.pop("evaluator_id", None)
+    if bool(evaluator_id) == bool(inline):
+        raise Invalid(
+            "A rule needs exactly one evaluator: evaluator_id, or one inline in evaluators or code_evaluators."
+        )
+    if body.transient and body.backfill_from is None:
+        raise Invalid("A transient rule is only a backfill, so it needs backfill_from.")
+    definition = drafts.read(server, caller.workspace_id, *inline) if inline else None
+
+    def attach(conn: sa.Connection) -> Reply:
+        if definition:
+            evaluator = evaluators.create(conn, caller, body.display_name, definition)
+        else:
+            evaluator = evaluators.get(conn, caller.workspace_id, evaluator_id)
+        rule = store.attach(conn, server.scorers.connections, evaluator, **settings)
+        limits.check_may_set(conn, caller, None, rule.spend_limit)
+        if body.backfill_from is not None:
+            backfills.start(conn, rule, Scope(started_from=body.backfill_from))
+        return _reply(conn, rule)
+
+    return server.db.commit(attach)
 
 
 def _reply(conn: sa.Connection, rule: Rule) -> Reply:

@@ -1,37 +1,66 @@
 """Rules on the wire."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import sqlalchemy as sa
 from pydantic import BaseModel, Field, model_validator
 
 from scorewright import clock
+from scorewright.api import money
+from scorewright.api.evaluators.drafts import Kind
+from scorewright.api.evaluators.shapes import place
+from scorewright.api.money import SpendLimit
 from scorewright.api.wire import Id, Time
-from scorewright.errors import did_you_mean
-from scorewright.rules import backfills
+from scorewright.errors import Invalid, did_you_mean
+from scorewright.evaluators.definitions import Definition
+from scorewright.rules import backfills, store
 from scorewright.rules.backfills import Backfill
 from scorewright.rules.rule import Rule
-from scorewright.traces import projects
+from scorewright.scorers import judge
+from scorewright.scorers.code import CodeDefinition
+from scorewright.scorers.judge import JudgeDefinition
+from scorewright.spend import limits
+from scorewright.spend.limits import Standing
 
 Rate = Annotated[float, Field(ge=0, le=1)]
 
 _FIELD_NAMES = {"display_name": "name", "session_id": "project_id", "transient": "is_transient"}
-_CLEARABLE = ("filter", "trace_filter", "tree_filter")
+_CLEARABLE = ("filter", "trace_filter", "tree_filter", "thread_filter", "group_by", "spend_limit")
 # Terraform and scripts send back what they read, so what only the server sets is passed over.
 _IGNORED = {
     *("id", "tenant_id", "created_at", "updated_at", "session_name", "dataset_name", "disabled_reason"),
     *("evaluator_name", "evaluator_type", "evaluator_version", "is_managed_evaluator", "is_tracing_disabled"),
     *("backfill_id", "backfill_status", "backfill_progress", "backfill_completed_at", "backfill_error"),
+    *("effective_spend_limit", "spend_usd", "trace_count"),
     "extend_evaluator_trace_retention",
 }
 
 
-class RuleChanges(BaseModel):
+class InlineJudge(BaseModel):
+    structured: dict[str, Any]
+
+
+class InlineEvaluator(BaseModel):
+    code_evaluators: Annotated[list[dict[str, Any]], Field(max_length=1)] | None = None
+    evaluators: Annotated[list[InlineJudge], Field(max_length=1)] | None = None
+
+    def inline(self) -> tuple[Kind, dict[str, Any]] | None:
+        if self.code_evaluators and self.evaluators:
+            raise Invalid("A rule has one evaluator. Give code_evaluators or evaluators, not both.")
+        if self.evaluators:
+            return "llm", self.evaluators[0].structured
+        return ("code", self.code_evaluators[0]) if self.code_evaluators else None
+
+
+class RuleChanges(InlineEvaluator):
     display_name: str | None = None
     session_id: Id | None = None
+    dataset_id: Id | None = None
     evaluator_id: Id | None = None
-    code_evaluators: Annotated[list[dict[str, Any]], Field(max_length=1)] | None = None
+    group_by: Literal["thread_id", "trajectory_id"] | None = None
+    thread_filter: str | None = None
+    spend_limit: SpendLimit | None = None
     filter: str | None = None
     trace_filter: str | None = None
     tree_filter: str | None = None
@@ -51,41 +80,63 @@ class RuleChanges(BaseModel):
 
     def settings(self) -> dict[str, Any]:
         """The given fields, under `Rule`'s names."""
-        given = {name: getattr(self, name) for name in self.model_fields_set - {"code_evaluators", "backfill_from"}}
+        given = {
+            name: getattr(self, name)
+            for name in self.model_fields_set - {*InlineEvaluator.model_fields, "backfill_from"}
+        }
+        if self.spend_limit:
+            given["spend_limit"] = self.spend_limit.amount
+        # A dataset has no threads, and LangSmith passes over this there.
+        if self.dataset_id:
+            given.pop("group_by", None)
         return {_FIELD_NAMES.get(k, k): v for k, v in given.items() if v is not None or k in _CLEARABLE}
 
 
 class NewRule(RuleChanges):
     display_name: str
-    session_id: Id
     sampling_rate: Rate = 1
 
 
 def shown(conn: sa.Connection, workspace_id: str, found: Sequence[Rule]) -> list[dict[str, Any]]:
-    names = projects.names(conn, workspace_id, {rule.project_id for rule in found})
+    names = store.resource_names(conn, workspace_id, {rule.resource_id for rule in found})
+    standings = limits.standings(conn, workspace_id, found)
     latest = {each.rule_id: each for each in reversed(backfills.of_rules(conn, [rule.id for rule in found]))}
-    return [_rule(rule, names.get(rule.project_id), latest.get(rule.id)) for rule in found]
+    return [_rule(rule, standings[rule.id], latest.get(rule.id)) | place(rule, names) for rule in found]
 
 
 def to_v2(rule: dict[str, Any]) -> dict[str, Any]:
     renamed = {name.replace("session_", "project_"): value for name, value in rule.items()}
     code = [each | {"language": each["language"].upper()} for each in rule["code_evaluators"] or ()]
-    return renamed | {"code_evaluators": code or None}
+    caps = {name: rule[name] and rule[name] | {"window": "WEEKLY"} for name in ("spend_limit", "effective_spend_limit")}
+    return renamed | caps | {"code_evaluators": code or None, "group_by": rule["group_by"] and rule["group_by"].upper()}
 
 
-def _rule(rule: Rule, project_name: str | None, backfill: Backfill | None) -> dict[str, Any]:
+def inline_form(definition: Definition) -> dict[str, Any]:
+    if isinstance(definition, CodeDefinition):
+        return {
+            "code_evaluators": [definition.model_dump(include={"code", "language", "require_attachments"})],
+            "evaluators": None,
+        }
+    structured = judge.to_structured(definition) if isinstance(definition, JudgeDefinition) else None
+    return {"code_evaluators": None, "evaluators": structured and [{"structured": structured}]}
+
+
+def _rule(rule: Rule, standing: Standing, backfill: Backfill | None) -> dict[str, Any]:
     definition = rule.evaluator.definition
     return {
         "id": rule.id,
         "tenant_id": rule.workspace_id,
         "display_name": rule.name,
-        "session_id": rule.project_id,
-        "session_name": project_name,
         "evaluator_id": rule.evaluator_id,
         "evaluator_name": rule.evaluator.name,
         "evaluator_type": definition.type,
         "evaluator_version": rule.evaluator_version,
-        "code_evaluators": [definition.model_dump(include={"code", "language", "require_attachments"})],
+        **inline_form(definition),
+        "thread_filter": rule.thread_filter,
+        "spend_limit": money.limit_as_text(rule.spend_limit),
+        "effective_spend_limit": money.limit_as_text(standing.limit),
+        "spend_usd": money.to_usd(standing.spent),
+        "trace_count": standing.jobs,
         "filter": rule.filter,
         "trace_filter": rule.trace_filter,
         "tree_filter": rule.tree_filter,

@@ -39,6 +39,8 @@ def upgrade() -> None:
         sa.Column("id", TEXT, nullable=False),
         sa.Column("name", TEXT, nullable=False),
         sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("tracks_spend", sa.Boolean(), nullable=False),
+        sa.Column("default_spend_limit", sa.BigInteger(), nullable=True),
         sa.PrimaryKeyConstraint("id", name="pk_workspaces"),
     )
     op.create_table(
@@ -56,6 +58,21 @@ def upgrade() -> None:
         ),
         sa.PrimaryKeyConstraint("id", name="pk_api_keys"),
         sa.UniqueConstraint("hash", name="uq_api_keys_hash"),
+    )
+    op.create_table(
+        "connections",
+        sa.Column("id", TEXT, nullable=False),
+        sa.Column("workspace_id", TEXT, nullable=False),
+        sa.Column("name", TEXT, nullable=False),
+        sa.Column("settings", TEXT, nullable=False),
+        sa.Column("secret_name", TEXT, nullable=True),
+        sa.Column("encrypted", TEXT, nullable=False),
+        sa.Column("updated_at", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["workspace_id"], ["workspaces.id"], name="fk_connections_workspace_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name="pk_connections"),
+        sa.UniqueConstraint("workspace_id", "name", name="uq_connections_workspace_id_name"),
     )
     op.create_table(
         "datasets",
@@ -141,6 +158,7 @@ def upgrade() -> None:
         sa.Column("description", TEXT, nullable=True),
         sa.Column("extra", TEXT, nullable=True),
         sa.Column("reference_dataset_id", TEXT, nullable=True),
+        sa.Column("thread_idle_seconds", sa.Double(), nullable=True),
         sa.Column("num_examples", sa.BigInteger(), nullable=True),
         sa.Column("num_repetitions", sa.BigInteger(), nullable=True),
         sa.Column("start_time", sa.BigInteger(), nullable=False),
@@ -150,6 +168,70 @@ def upgrade() -> None:
         ),
         sa.PrimaryKeyConstraint("id", name="pk_projects"),
         sa.UniqueConstraint("workspace_id", "name", name="uq_projects_workspace_id_name"),
+    )
+    op.create_table(
+        "prompts",
+        sa.Column("id", TEXT, nullable=False),
+        sa.Column("workspace_id", TEXT, nullable=False),
+        sa.Column("handle", TEXT, nullable=False),
+        sa.Column("description", TEXT, nullable=True),
+        sa.Column("readme", TEXT, nullable=True),
+        sa.Column("tags", TEXT, nullable=False),
+        sa.Column("is_archived", sa.Boolean(), nullable=False),
+        sa.Column("commit_tags", TEXT, nullable=False),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("updated_at", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["workspace_id"], ["workspaces.id"], name="fk_prompts_workspace_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name="pk_prompts"),
+        sa.UniqueConstraint("workspace_id", "handle", name="uq_prompts_workspace_id_handle"),
+    )
+    op.create_table(
+        "secrets",
+        sa.Column("workspace_id", TEXT, nullable=False),
+        sa.Column("name", TEXT, nullable=False),
+        sa.Column("encrypted", TEXT, nullable=False),
+        sa.Column("hosts", TEXT, nullable=False),
+        sa.ForeignKeyConstraint(
+            ["workspace_id"], ["workspaces.id"], name="fk_secrets_workspace_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("workspace_id", "name", name="pk_secrets"),
+    )
+    op.create_table(
+        "spend_days",
+        sa.Column("rule_id", TEXT, nullable=False),
+        sa.Column("day", sa.BigInteger(), nullable=False),
+        sa.Column("evaluator_id", TEXT, nullable=False),
+        sa.Column("workspace_id", TEXT, nullable=False),
+        sa.Column("project_id", TEXT, nullable=True),
+        sa.Column("dataset_id", TEXT, nullable=True),
+        sa.Column("rule_name", TEXT, nullable=False),
+        sa.Column("evaluator_name", TEXT, nullable=False),
+        sa.Column("spent", sa.BigInteger(), nullable=False),
+        sa.Column("unpriced_calls", sa.BigInteger(), nullable=False),
+        sa.Column("jobs", sa.BigInteger(), nullable=False),
+        sa.Column("failed_jobs", sa.BigInteger(), nullable=False),
+        sa.Column("held_under", sa.BigInteger(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["workspace_id"], ["workspaces.id"], name="fk_spend_days_workspace_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("rule_id", "day", "evaluator_id", name="pk_spend_days"),
+    )
+    op.create_index("ix_spend_days_workspace_id_day", "spend_days", ["workspace_id", "day"])
+    op.create_table(
+        "spend_reservations",
+        sa.Column("id", TEXT, nullable=False),
+        sa.Column("rule_id", TEXT, nullable=False),
+        sa.Column("day", sa.BigInteger(), nullable=False),
+        sa.Column("evaluator_id", TEXT, nullable=False),
+        sa.Column("workspace_id", TEXT, nullable=False),
+        sa.Column("amount", sa.BigInteger(), nullable=False),
+        sa.Column("expires_at", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["workspace_id"], ["workspaces.id"], name="fk_spend_reservations_workspace_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name="pk_spend_reservations"),
     )
     op.create_table(
         "comparative_experiments",
@@ -244,15 +326,53 @@ def upgrade() -> None:
         ["dataset_id", "position", "replaced_at", "version_seq"],
     )
     op.create_table(
+        "model_prices",
+        sa.Column("id", TEXT, nullable=False),
+        sa.Column("workspace_id", TEXT, nullable=False),
+        sa.Column("name", TEXT, nullable=False),
+        sa.Column("pattern", TEXT, nullable=False),
+        sa.Column("provider", TEXT, nullable=True),
+        sa.Column("connection_id", TEXT, nullable=True),
+        sa.Column("start_time", sa.BigInteger(), nullable=True),
+        sa.Column("above_input_tokens", sa.BigInteger(), nullable=True),
+        sa.Column("usd_per_token", TEXT, nullable=False),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["connection_id"], ["connections.id"], name="fk_model_prices_connection_id", ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["workspace_id"], ["workspaces.id"], name="fk_model_prices_workspace_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name="pk_model_prices"),
+    )
+    op.create_index("ix_model_prices_workspace_id", "model_prices", ["workspace_id"])
+    op.create_table(
+        "prompt_commits",
+        sa.Column("prompt_id", TEXT, nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("id", TEXT, nullable=False),
+        sa.Column("hash", TEXT, nullable=False),
+        sa.Column("parent_hash", TEXT, nullable=True),
+        sa.Column("description", TEXT, nullable=True),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("manifest", TEXT, nullable=False),
+        sa.ForeignKeyConstraint(["prompt_id"], ["prompts.id"], name="fk_prompt_commits_prompt_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("prompt_id", "number", name="pk_prompt_commits"),
+    )
+    op.create_table(
         "rules",
         sa.Column("id", TEXT, nullable=False),
         sa.Column("workspace_id", TEXT, nullable=False),
-        sa.Column("project_id", TEXT, nullable=False),
+        sa.Column("project_id", TEXT, nullable=True),
+        sa.Column("dataset_id", TEXT, nullable=True),
         sa.Column("evaluator_id", TEXT, nullable=False),
         sa.Column("name", TEXT, nullable=False),
         sa.Column("filter", TEXT, nullable=True),
         sa.Column("trace_filter", TEXT, nullable=True),
         sa.Column("tree_filter", TEXT, nullable=True),
+        sa.Column("thread_filter", TEXT, nullable=True),
+        sa.Column("group_by", TEXT, nullable=True),
+        sa.Column("spend_limit", sa.BigInteger(), nullable=True),
         sa.Column("sampling_rate", sa.Double(), nullable=False),
         sa.Column("include_extended_stats", sa.Boolean(), nullable=False),
         sa.Column("is_enabled", sa.Boolean(), nullable=False),
@@ -260,11 +380,13 @@ def upgrade() -> None:
         sa.Column("active_since", sa.BigInteger(), nullable=False),
         sa.Column("created_at", sa.BigInteger(), nullable=False),
         sa.Column("updated_at", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["dataset_id"], ["datasets.id"], name="fk_rules_dataset_id", ondelete="CASCADE"),
         sa.ForeignKeyConstraint(["evaluator_id"], ["evaluators.id"], name="fk_rules_evaluator_id"),
         sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name="fk_rules_project_id", ondelete="CASCADE"),
         sa.ForeignKeyConstraint(["workspace_id"], ["workspaces.id"], name="fk_rules_workspace_id", ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("id", name="pk_rules"),
     )
+    op.create_index("ix_rules_dataset_id", "rules", ["dataset_id"])
     op.create_index("ix_rules_evaluator_id", "rules", ["evaluator_id"])
     op.create_index("ix_rules_project_id", "rules", ["project_id"])
     op.create_index("ix_rules_workspace_id", "rules", ["workspace_id"])
@@ -287,6 +409,7 @@ def upgrade() -> None:
         sa.Column("sample", sa.Double(), nullable=False),
         sa.Column("size", sa.BigInteger(), nullable=False),
         sa.Column("thread_id", TEXT, nullable=True),
+        sa.Column("thread_sample", sa.Double(), nullable=True),
         sa.Column("reference_example_id", TEXT, nullable=True),
         sa.Column("prompt_tokens", sa.BigInteger(), nullable=False),
         sa.Column("completion_tokens", sa.BigInteger(), nullable=False),
@@ -325,6 +448,17 @@ def upgrade() -> None:
         postgresql_where=sa.text("dotted_order IS NULL"),
     )
     op.create_table(
+        "waiting_threads",
+        sa.Column("project_id", TEXT, nullable=False),
+        sa.Column("thread_id", TEXT, nullable=False),
+        sa.Column("active_at", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["project_id"], ["projects.id"], name="fk_waiting_threads_project_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("project_id", "thread_id", name="pk_waiting_threads"),
+    )
+    op.create_index("ix_waiting_threads_project_id_active_at", "waiting_threads", ["project_id", "active_at"])
+    op.create_table(
         "waiting_traces",
         sa.Column("project_id", TEXT, nullable=False),
         sa.Column("trace_id", TEXT, nullable=False),
@@ -353,6 +487,7 @@ def upgrade() -> None:
         sa.Column("started_from", sa.BigInteger(), nullable=True),
         sa.Column("started_before", sa.BigInteger(), nullable=True),
         sa.Column("run_ids", TEXT, nullable=True),
+        sa.Column("experiment_id", TEXT, nullable=True),
         sa.Column("status", TEXT, nullable=False),
         sa.Column("cursor", TEXT, nullable=True),
         sa.Column("runs", sa.BigInteger(), nullable=False),
@@ -388,6 +523,7 @@ def upgrade() -> None:
         sa.Column("score", sa.Double(), nullable=True),
         sa.Column("label", TEXT, nullable=True),
         sa.Column("is_error", sa.Boolean(), nullable=False),
+        sa.Column("is_superseded", sa.Boolean(), server_default=sa.false(), nullable=False),
         sa.Column("source_type", TEXT, nullable=False),
         sa.Column("rule_id", TEXT, nullable=True),
         sa.Column("created_at", sa.BigInteger(), nullable=False),

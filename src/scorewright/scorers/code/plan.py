@@ -1,6 +1,7 @@
 """What a new worker is told."""
 
 import os
+import re
 import sys
 from importlib import metadata
 from importlib.util import find_spec
@@ -43,6 +44,11 @@ def make_plan(definition: CodeDefinition, tier: Tier, limits: Limits, libraries:
     else:
         plan["runtime"], plan["reach"] = "cpython", libraries.reach
     return plan
+
+
+def takes_context(definition: CodeDefinition) -> bool:
+    """Whether its entry point is `evaluate(ctx)`, the only one through which a thread can be read."""
+    return entry_names(definition)[0] == CONTEXT and re.search(rf"\b{CONTEXT}\b", definition.code) is not None
 
 
 def entry_names(definition: CodeDefinition) -> list[str]:

@@ -2,7 +2,14 @@
 
 from scorewright.scorers.judge.definition import FeedbackField, JudgeDefinition
 from scorewright.scorers.judge.scoring import estimate, render, score
-from scorewright.scorers.judge.structured import from_manifest, from_structured, to_structured
+from scorewright.scorers.judge.structured import (
+    from_manifest,
+    from_structured,
+    model_of_manifest,
+    provider_of_model,
+    to_structured,
+    without_model,
+)
 
 __all__ = [
     "FeedbackField",
@@ -10,7 +17,10 @@ __all__ = [
     "estimate",
     "from_manifest",
     "from_structured",
+    "model_of_manifest",
+    "provider_of_model",
     "render",
     "score",
     "to_structured",
+    "without_model",
 ]

@@ -6,7 +6,7 @@ from typing import Any
 from scorewright.errors import Invalid
 from scorewright.scorers.judge.definition import JudgeDefinition
 from scorewright.scorers.judge.schema import read_schema, write_schema
-from scorewright.scorers.models import Sampling
+from scorewright.scorers.models import Provider, Sampling
 from scorewright.scorers.prompts import read_pairs
 
 _ROLES = {"System": "system", "Human": "user", "AI": "assistant"}
@@ -14,6 +14,16 @@ _LANGCHAIN_ROLES = {"system": "system", "user": "human", "assistant": "ai"}
 # A deployment's name comes first, because it is what Azure is called with.
 _MODEL_KEYS = ("deployment_name", "azure_deployment", "model", "model_name", "model_id")
 _CAP_KEYS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "max_tokens_to_sample")
+_URL_KEYS = ("base_url", "openai_api_base", "anthropic_api_url", "azure_endpoint", "endpoint_url")
+_SEQUENCES = ("RunnableSequence", "PromptPlayground")
+# By a part of the LangChain class's name.
+_PROVIDERS: tuple[tuple[str, Provider], ...] = (
+    ("Azure", "azure"),
+    ("Bedrock", "bedrock"),
+    ("Anthropic", "anthropic"),
+    ("Google", "gemini"),
+    ("OpenAI", "openai"),
+)
 
 
 def from_structured(structured: Mapping[str, Any]) -> JudgeDefinition:
@@ -31,15 +41,12 @@ def from_structured(structured: Mapping[str, Any]) -> JudgeDefinition:
     )
 
 
-def from_manifest(manifest: Mapping[str, Any], variable_mapping: Mapping[str, str] | None) -> JudgeDefinition:
+def from_manifest(
+    manifest: Mapping[str, Any], variable_mapping: Mapping[str, str] | None, model: Any = None
+) -> JudgeDefinition:
     """From a `StructuredPrompt`, or a sequence of one and a model."""
     kind, arguments = _node(manifest)
-    model: dict[str, Any] = {}
-    if kind in ("RunnableSequence", "PromptPlayground"):
-        middle = arguments.get("middle")
-        # With a structured prompt, LangChain binds the schema to the model and puts a parser last.
-        for step in [*(middle if isinstance(middle, list) else ()), arguments.get("last")]:
-            model = model or _read_model(step)
+    if kind in _SEQUENCES:
         kind, arguments = _node(arguments.get("first"))
     if kind != "StructuredPrompt":
         raise Invalid(
@@ -53,9 +60,32 @@ def from_manifest(manifest: Mapping[str, Any], variable_mapping: Mapping[str, st
             "messages": [_read_message(message, number) for number, message in enumerate(messages, 1)],
             "variable_mapping": variable_mapping or {},
             **read_schema(arguments.get("schema_") or arguments.get("schema")),
-            **model,
+            **_read_model(model or model_of_manifest(manifest)),
         }
     )
+
+
+def model_of_manifest(manifest: Mapping[str, Any]) -> Any:
+    """The serialized model that follows the prompt, if there is one."""
+    kind, arguments = _node(manifest)
+    middle = arguments.get("middle")
+    # With a structured prompt, LangChain binds the schema to the model and puts a parser last.
+    steps = [*(middle if isinstance(middle, list) else ()), arguments.get("last")] if kind in _SEQUENCES else []
+    return next((step for step in steps if _read_model(step) or provider_of_model(step)[0]), None)
+
+
+def without_model(manifest: Mapping[str, Any]) -> Any:
+    """The prompt alone, of a sequence that begins with one."""
+    kind, arguments = _node(manifest)
+    return arguments.get("first", manifest) if kind in _SEQUENCES else manifest
+
+
+def provider_of_model(node: Any) -> tuple[Provider | None, str | None]:
+    """The provider and address that a serialized model names, by which to pick among the workspace's connections."""
+    kind, settings = _unbound(node)
+    url = next((value for key in _URL_KEYS if isinstance(value := settings.get(key), str) and value), None)
+    provider = next((provider for part, provider in _PROVIDERS if part in kind), None)
+    return provider or ("openai" if url else None), url
 
 
 def to_structured(definition: JudgeDefinition) -> dict[str, Any]:
@@ -112,14 +142,18 @@ def _template(part: Mapping[str, Any]) -> str | None:
     return template if isinstance(template, str) else None
 
 
-def _read_model(node: Any) -> dict[str, Any]:
-    """The name, sampling and cap alone. An address, a header or a secret in a model is never looked at."""
+def _unbound(node: Any) -> tuple[str, Mapping[str, Any]]:
+    """A model's class and settings, with any that were bound to it."""
     kind, settings = _node(node)
-    if not kind and isinstance(node, Mapping):
-        settings = node
     if kind == "RunnableBinding":
-        bound = settings.get("kwargs")
-        settings = {**_node(settings.get("bound"))[1], **(bound if isinstance(bound, Mapping) else {})}
+        bound, (kind, own) = settings.get("kwargs"), _node(settings.get("bound"))
+        return kind, {**own, **(bound if isinstance(bound, Mapping) else {})}
+    return kind, node if not kind and isinstance(node, Mapping) else settings
+
+
+def _read_model(node: Any) -> dict[str, Any]:
+    """The name, sampling and cap alone. An address, a header or a secret never enters a definition."""
+    _, settings = _unbound(node)
     fields: dict[str, Any] = {}
     for field, keys in (("model", _MODEL_KEYS), ("max_output_tokens", _CAP_KEYS)):
         # LangChain writes -1 for no cap.

@@ -5,7 +5,7 @@ seconds. Only `pool` loads them, in a thread, when a model is first used.
 """
 
 from scorewright.scorers.models.caller import Caller
-from scorewright.scorers.models.connection import DECISION_PROVIDERS, Connection, Provider, check, host
+from scorewright.scorers.models.connection import DECISION_PROVIDERS, Connection, Provider, base_url, check, host
 from scorewright.scorers.models.default import default_connection
 from scorewright.scorers.models.failures import Deferred, Filtered, NoAnswer, Overflow
 from scorewright.scorers.models.messages import Chat, Media, Message, Reply, Sampling, Token, encodable
@@ -30,6 +30,7 @@ __all__ = [
     "Sampling",
     "Token",
     "Tokens",
+    "base_url",
     "check",
     "default_connection",
     "encodable",

@@ -101,7 +101,7 @@ def check(connection: Connection) -> None:
     if connection.provider == "bedrock":
         region(connection)
         if find_spec("boto3") is None:
-            raise Invalid(f"{named} needs boto3. Install it with: pip install 'scorewright[bedrock]'")
+            raise Invalid(f"{named} needs boto3. In the Scorewright checkout, run: pip install '.[bedrock]'")
 
 
 def _check_credentials(connection: Connection, named: str) -> None:

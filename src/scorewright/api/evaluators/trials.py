@@ -1,0 +1,118 @@
+"""Testing an evaluator, saved or not, without storing a score."""
+
+from typing import Any, Literal, Self
+
+import msgspec
+from anyio import from_thread
+from pydantic import Field, model_validator
+
+from scorewright import jsontext
+from scorewright.api.evaluators import drafts
+from scorewright.api.evaluators.routes import DefinitionFields
+from scorewright.api.rules.shapes import InlineEvaluator
+from scorewright.api.services import Editor, Server, Services
+from scorewright.api.wire import Id, Reply, router
+from scorewright.engine import recording, subjects, trials
+from scorewright.engine.scorers import scorer_of
+from scorewright.engine.subjects import Reading
+from scorewright.errors import Invalid
+from scorewright.evaluators import model_choice
+from scorewright.evaluators import store as evaluators
+from scorewright.evaluators.definitions import Definition
+from scorewright.rules import store as rules
+from scorewright.scorers.code import CodeDefinition
+from scorewright.scorers.contract import Outcome, Scored, Skipped, Subject
+from scorewright.spend.ledger import Account
+from scorewright.traces import queries
+
+routes = router("Evaluators")
+
+
+class Trial(DefinitionFields, InlineEvaluator):
+    """The definition is a rule's, an evaluator's, one given here, or a saved one with the changes given here."""
+
+    name: str | None = None
+    evaluator_id: Id | None = None
+    rule_id: Id | None = None
+    """Read the run as this rule would, and charge the test to it."""
+    run_id: Id | None = None
+    include_extended_stats: bool = False
+    group_by: Literal["thread_id", "trajectory_id"] | None = None
+    test_inputs: dict[str, Any] = Field(default_factory=dict)
+    test_outputs: dict[str, Any] | None = None
+    test_reference_outputs: dict[str, Any] | None = None
+
+    @model_validator(mode="after")
+    def _has_subject(self) -> Self:
+        if not self.run_id and not self.test_inputs and self.test_outputs is None:
+            raise ValueError("Give a run_id to test on, or test_inputs and test_outputs")
+        return self
+
+
+@routes.post("/runs/rules/validate")
+@routes.post("/platform/evaluators/test")
+def test_evaluator(body: Trial, server: Server, caller: Editor) -> Reply:
+    definition, subject, account = _prepared(server, caller.workspace_id, body)
+    return Reply(outcome_shape(from_thread.run(trials.run, server.db, server.scorers, definition, subject, account)))
+
+
+@routes.post("/platform/evaluators/preview")
+def preview_evaluator(body: Trial, server: Server, caller: Editor) -> Reply:
+    """What the evaluator would be given: the document for code, and the messages for a model. No model is called."""
+    definition, subject, _ = _prepared(server, caller.workspace_id, body)
+    if isinstance(subject, Skipped):
+        return Reply({"skipped": subject.reason})
+    if isinstance(definition, CodeDefinition):
+        return Reply({"document": msgspec.Raw(subject.document)})
+    try:
+        connection = server.db.query(
+            model_choice.resolve, server.scorers.connections, caller.workspace_id, definition
+        ).connection
+    except Invalid:
+        connection = None
+    messages = scorer_of(definition).render(definition, subject, connection)
+    return Reply({"skipped": messages.reason} if isinstance(messages, Skipped) else {"messages": messages})
+
+
+def outcome_shape(outcome: Outcome) -> dict[str, Any]:
+    """As a log entry's payload."""
+    scores = list(map(recording.logged, outcome.scores)) if isinstance(outcome, Scored) else []
+    reason = None if isinstance(outcome, Scored) else outcome.reason
+    return {**outcome.log, "status": recording.STATUSES[type(outcome)], "reason": reason, "scores": scores}
+
+
+def _prepared(server: Services, workspace_id: str, body: Trial) -> tuple[Definition, Subject | Skipped, Account]:
+    rule = server.db.query(rules.get, workspace_id, body.rule_id) if body.rule_id else None
+    saved = (
+        server.db.query(evaluators.get, workspace_id, body.evaluator_id)
+        if body.evaluator_id
+        else rule and rule.evaluator
+    )
+    definition = saved.definition if saved else None
+    if given := body.inline() or body.definition(definition):
+        definition = drafts.read(server, workspace_id, *given, definition)
+    if definition is None:
+        raise Invalid("Give an evaluator_id, a rule_id or a definition.")
+    name = body.name or (saved.name if saved else "Unsaved")
+    account = Account.of(rule) if rule else Account.for_tests(workspace_id, saved.id if saved else "", name)
+    if body.run_id is None:
+        example = body.test_reference_outputs and {"inputs": body.test_inputs, "outputs": body.test_reference_outputs}
+        run: dict[str, Any] = {
+            "inputs": body.test_inputs,
+            "outputs": body.test_outputs,
+            "extra": {"metadata": {}},
+            "feedback": [],
+        }
+        return definition, Subject(jsontext.dumps({"run": run, "example": example})), account
+    with server.db.read() as conn:
+        found = queries.get(conn, workspace_id, body.run_id)
+        as_thread = bool(rule.group_by if rule else body.group_by)
+        if as_thread and (found.thread_id is None or found.parent_run_id):
+            raise Invalid("To test on a thread, give the root run of its last turn.")
+        with_stats = rule.include_extended_stats if rule else body.include_extended_stats
+        with_example = bool(rule.dataset_id if rule else found.reference_example_id)
+        return (
+            definition,
+            subjects.of_runs(conn, Reading(definition, with_stats, with_example, as_thread), [found])[0],
+            account,
+        )

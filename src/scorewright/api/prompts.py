@@ -1,0 +1,178 @@
+"""Pushing, pulling and listing prompts. The owner is always "-": the caller's workspace."""
+
+from typing import Annotated, Any, Literal
+
+import sqlalchemy as sa
+from fastapi import Path
+from pydantic import Field
+
+from scorewright import clock
+from scorewright.api.services import Db, Editor, Server, Viewer
+from scorewright.api.wire import Body, Id, Limit, Offset, Reply, Texts, checked, router
+from scorewright.errors import Invalid
+from scorewright.evaluators import prompts
+from scorewright.evaluators.prompts import Commit, Prompt
+from scorewright.rules import followers
+from scorewright.scorers import judge
+
+routes = router("Prompts")
+
+
+def _own(owner: str) -> str:
+    if owner != "-":
+        raise Invalid("This server has no public hub. Push the prompt here, and name it without an owner.")
+    return owner
+
+
+Owner = Annotated[str, checked(_own), Path()]
+
+
+class PromptChanges(Body):
+    description: str | None = None
+    readme: str | None = None
+    tags: list[str] | None = None
+    is_archived: bool | None = None
+    is_public: Literal[False] = Field(default=False, exclude=True)
+
+
+class NewPrompt(PromptChanges):
+    repo_handle: str = Field(exclude=True)
+
+
+class NewCommit(Body):
+    manifest: dict[str, Any]
+    parent_commit: str | None = None
+    description: str | None = None
+
+
+class NewTag(Body):
+    tag_name: str
+    commit_id: Id
+
+
+@routes.post("/repos")
+def create_prompt(body: NewPrompt, db: Db, caller: Editor) -> Reply:
+    prompt = db.commit(prompts.create, caller.workspace_id, body.repo_handle, **body.model_dump(exclude_unset=True))
+    return Reply({"repo": db.query(_shown, prompt)})
+
+
+@routes.get("/repos")
+def list_prompts(
+    db: Db,
+    caller: Viewer,
+    query: str = "",
+    tags: Texts = None,
+    is_public: bool = False,
+    is_archived: Literal["true", "false", "allow"] = "false",
+    sort_field: str = "updated_at",
+    sort_direction: Literal["asc", "desc"] = "desc",
+    limit: Limit = 100,
+    offset: Offset = 0,
+) -> Reply:
+    """Nothing counts likes, views or downloads here, so every `sort_field` sorts by the last update."""
+    with db.read() as conn:
+        found = [
+            prompt
+            for prompt in prompts.find(conn, caller.workspace_id)
+            if not is_public
+            and is_archived in ("allow", str(prompt.is_archived).lower())
+            and set(tags or ()) <= set(prompt.tags)
+            and any(
+                query.casefold() in text.casefold() for text in (prompt.handle, prompt.description or "", *prompt.tags)
+            )
+        ]
+        found.sort(key=lambda prompt: prompt.updated_at, reverse=sort_direction == "desc")
+        return Reply(
+            {"repos": [_shown(conn, prompt) for prompt in found[offset : offset + limit]], "total": len(found)}
+        )
+
+
+@routes.get("/repos/{owner}/{handle}")
+def read_prompt(owner: Owner, handle: str, db: Db, caller: Viewer) -> Reply:
+    with db.read() as conn:
+        return Reply({"repo": _shown(conn, prompts.get(conn, caller.workspace_id, handle))})
+
+
+@routes.patch("/repos/{owner}/{handle}")
+def update_prompt(owner: Owner, handle: str, body: PromptChanges, db: Db, caller: Editor) -> Reply:
+    prompt = db.commit(
+        prompts.update, db.query(prompts.get, caller.workspace_id, handle), body.model_dump(exclude_unset=True)
+    )
+    return Reply({"repo": db.query(_shown, prompt)})
+
+
+@routes.delete("/repos/{owner}/{handle}")
+def delete_prompt(owner: Owner, handle: str, db: Db, caller: Editor) -> Reply:
+    db.commit(followers.delete_prompt, db.query(prompts.get, caller.workspace_id, handle))
+    return Reply({"message": "Deleted."})
+
+
+@routes.post("/repos/{owner}/{handle}/tags")
+def tag_commit(owner: Owner, handle: str, body: NewTag, server: Server, caller: Editor) -> Reply:
+    with server.db.write() as conn:
+        prompt = prompts.get(conn, caller.workspace_id, handle, for_update=True)
+        commit = prompts.tag(conn, prompt, body.tag_name, body.commit_id)
+        followers.catch_up(conn, server.scorers.connections, caller, prompt, body.tag_name)
+    return Reply({"repo_id": prompt.id, "tag_name": body.tag_name, "commit_id": commit.id, "commit_hash": commit.hash})
+
+
+@routes.post("/commits/{owner}/{handle}")
+def push_commit(owner: Owner, handle: str, body: NewCommit, server: Server, caller: Editor) -> Reply:
+    with server.db.write() as conn:
+        prompt = prompts.get(conn, caller.workspace_id, handle, for_update=True)
+        commit = prompts.push(conn, prompt, body.manifest, body.parent_commit, body.description)
+        followers.catch_up(conn, server.scorers.connections, caller, prompt, "latest")
+    return Reply({"commit": _commit(commit)})
+
+
+@routes.get("/commits/{owner}/{handle}")
+def list_commits(owner: Owner, handle: str, db: Db, caller: Viewer, limit: Limit = 100, offset: Offset = 0) -> Reply:
+    with db.read() as conn:
+        prompt = prompts.get(conn, caller.workspace_id, handle)
+        found = prompts.history(conn, prompt, limit=limit, offset=offset)
+        return Reply({"commits": list(map(_commit, found)), "total": _shown(conn, prompt)["num_commits"]})
+
+
+@routes.get("/commits/{owner}/{handle}/{reference}")
+def pull_commit(
+    owner: Owner, handle: str, reference: str, db: Db, caller: Viewer, include_model: bool = False
+) -> Reply:
+    with db.read() as conn:
+        commit = prompts.resolve(conn, prompts.get(conn, caller.workspace_id, handle), reference)
+    manifest = commit.manifest if include_model else judge.without_model(commit.manifest)
+    return Reply({"commit_hash": commit.hash, "manifest": manifest, "description": commit.description, "examples": []})
+
+
+def _shown(conn: sa.Connection, prompt: Prompt) -> dict[str, Any]:
+    newest = next(iter(prompts.history(conn, prompt, limit=1)), None)
+    return {
+        "id": prompt.id,
+        "tenant_id": prompt.workspace_id,
+        "repo_handle": prompt.handle,
+        "full_name": prompt.handle,
+        "owner": None,
+        "description": prompt.description,
+        "readme": prompt.readme,
+        "tags": prompt.tags,
+        "is_public": False,
+        "is_archived": prompt.is_archived,
+        "last_commit_hash": newest and newest.hash,
+        "num_commits": newest.number if newest else 0,
+        "created_at": clock.to_datetime(prompt.created_at),
+        "updated_at": clock.to_datetime(prompt.updated_at),
+        **dict.fromkeys(("num_likes", "num_downloads", "num_views"), 0),
+    }
+
+
+def _commit(commit: Commit) -> dict[str, Any]:
+    created_at = clock.to_datetime(commit.created_at)
+    return {
+        "id": commit.id,
+        "repo_id": commit.prompt_id,
+        "commit_hash": commit.hash,
+        "parent_commit_hash": commit.parent_hash,
+        "description": commit.description,
+        "manifest": commit.manifest,
+        "created_at": created_at,
+        "updated_at": created_at,
+    }

@@ -1,0 +1,1 @@
+"""What an admin configures: settings, secrets, model connections and prices."""

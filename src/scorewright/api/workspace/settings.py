@@ -1,0 +1,58 @@
+"""The workspace's own settings."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from scorewright import clock
+from scorewright.api import money
+from scorewright.api.money import SpendLimit
+from scorewright.api.services import Admin, Db, Server, Viewer
+from scorewright.api.wire import Reply, router
+from scorewright.spend import limits
+from scorewright.workspaces import store
+from scorewright.workspaces.store import Workspace
+
+routes = router("Workspace", "/settings")
+
+
+class SettingsChanges(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    display_name: str = Field(default="", min_length=1, max_length=256)
+    spend_tracking: bool = True
+    default_spend_limit: SpendLimit | None = None
+
+    def to_columns(self) -> dict[str, Any]:
+        columns = {
+            "display_name": ("name", self.display_name),
+            "spend_tracking": ("tracks_spend", self.spend_tracking),
+            "default_spend_limit": (
+                "default_spend_limit",
+                self.default_spend_limit and self.default_spend_limit.amount,
+            ),
+        }
+        return dict(columns[name] for name in self.model_fields_set)
+
+
+@routes.get("")
+def read_settings(db: Db, caller: Viewer) -> Reply:
+    return Reply(_shown(db.query(store.get, caller.workspace_id)))
+
+
+@routes.patch("")
+def update_settings(body: SettingsChanges, server: Server, caller: Admin) -> Reply:
+    return Reply(
+        _shown(server.db.commit(limits.configure, server.scorers.connections, caller.workspace_id, body.to_columns()))
+    )
+
+
+def _shown(workspace: Workspace) -> dict[str, Any]:
+    return {
+        "id": workspace.id,
+        "display_name": workspace.name,
+        "tenant_handle": None,
+        "created_at": clock.to_datetime(workspace.created_at),
+        "spend_tracking": workspace.tracks_spend,
+        "default_spend_limit": money.limit_as_text(workspace.default_spend_limit),
+    }

@@ -1,0 +1,1 @@
+"""What evaluators spend on models, and the limits that it never passes."""

@@ -1,0 +1,89 @@
+"""Where each rule stands against its weekly limit, and the workspace's settings for limits."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from scorewright import clock
+from scorewright.errors import Conflict, Invalid
+from scorewright.evaluators import model_choice
+from scorewright.rules import store as rules
+from scorewright.rules.rule import Rule
+from scorewright.scorers.code import CodeDefinition
+from scorewright.spend import ledger
+from scorewright.spend.tables import days
+from scorewright.workspaces import store as workspaces
+from scorewright.workspaces.access import Caller
+from scorewright.workspaces.connections import Connections
+from scorewright.workspaces.store import Workspace
+
+
+@dataclass(frozen=True)
+class Standing:
+    """A rule's week so far. Amounts are in nano-dollars."""
+
+    spent: int | None
+    """None for code, and with tracking off."""
+    jobs: int
+    failed_jobs: int
+    limit: int | None
+    is_hit: bool
+
+
+def standings(conn: sa.Connection, workspace_id: str, found: Iterable[Rule]) -> dict[str, Standing]:
+    workspace = workspaces.get(conn, workspace_id)
+    by_rule = defaultdict(list)
+    this_week = days.select().where(days.c.workspace_id == workspace_id, days.c.day >= ledger.week_of(clock.now()))
+    for row in conn.execute(this_week):
+        by_rule[row.rule_id].append(row)
+    return {rule.id: _standing(rule, workspace, by_rule[rule.id]) for rule in found}
+
+
+def status(of_its_rules: Sequence[Standing]) -> str:
+    """An evaluator's."""
+    if hit := sum(standing.is_hit for standing in of_its_rules):
+        return f"{hit} limit{'s' * (hit > 1)} hit"
+    return "Under limits" if any(standing.limit is not None for standing in of_its_rules) else "Unlimited"
+
+
+def check_may_set(conn: sa.Connection, caller: Caller, before: int | None, after: int | None) -> None:
+    """Anyone who edits a rule may tighten its limit. Only an admin may loosen it."""
+    default = workspaces.get(conn, caller.workspace_id).default_spend_limit
+    old, new = (default if limit is None else limit for limit in (before, after))
+    if old is not None and (new is None or new > old):
+        caller.require("admin")
+
+
+def configure(
+    conn: sa.Connection, connections: Connections, workspace_id: str, changes: Mapping[str, Any]
+) -> Workspace:
+    """Change the workspace's settings, unless that would leave a limit that could not be kept."""
+    workspace = workspaces.update(conn, workspace_id, changes)
+    attached = rules.find(conn, workspace_id)
+    limited = [f'the rule "{rule.name}"' for rule in attached if rule.spend_limit is not None]
+    limited += ["the workspace's default"] * (workspace.default_spend_limit is not None)
+    if limited and not workspace.tracks_spend:
+        raise Conflict(f"Limits need spend tracking. To do without it, remove the limit of {', '.join(limited)}.")
+    for rule in attached if changes.get("default_spend_limit") is not None else ():
+        definition = rule.evaluator.definition
+        if rule.is_enabled and not isinstance(definition, CodeDefinition):
+            model = model_choice.resolve(conn, connections, workspace_id, definition)
+            if model.price is None:
+                raise Invalid(
+                    f'The rule "{rule.name}" would come under this limit. {model_choice.unpriced(model.name)}'
+                )
+    return workspace
+
+
+def _standing(rule: Rule, workspace: Workspace, rows: Sequence[sa.Row[Any]]) -> Standing:
+    jobs, failed_jobs = sum(row.jobs for row in rows), sum(row.failed_jobs for row in rows)
+    if isinstance(rule.evaluator.definition, CodeDefinition) or not workspace.tracks_spend:
+        return Standing(None, jobs, failed_jobs, None, False)
+    spent = sum(row.spent for row in rows)
+    limit = workspace.default_spend_limit if rule.spend_limit is None else rule.spend_limit
+    # Spend stops just short of a limit, so the sign that it was hit is a held job. Raising the limit clears that.
+    reached = [row.held_under for row in rows if row.held_under is not None] + [spent] * (spent > 0)
+    return Standing(spent, jobs, failed_jobs, limit, limit is not None and any(each >= limit for each in reached))

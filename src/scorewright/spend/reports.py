@@ -1,0 +1,58 @@
+"""Seven days of spend, grouped, beside the seven before."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import sqlalchemy as sa
+
+from scorewright import clock
+from scorewright.spend import ledger
+from scorewright.spend.tables import days
+
+Grouping = Literal["evaluator", "resource", "run_rule"]
+
+_KEYS: dict[Grouping, Callable[[Any], str]] = {
+    "evaluator": lambda row: row.evaluator_id,
+    "resource": lambda row: row.project_id or row.dataset_id or "",
+    "run_rule": lambda row: row.rule_id,
+}
+
+
+@dataclass
+class Group:
+    """Amounts are in nano-dollars. Tests outside any rule have no project or dataset."""
+
+    latest: Any
+    """The group's newest row of `spend_days`, for its ids and names."""
+    rule_ids: set[str] = field(default_factory=set)
+    spent_by_day: Counter[int] = field(default_factory=Counter)
+    jobs_by_day: Counter[int] = field(default_factory=Counter)
+    unpriced_calls: int = 0
+    spent_before: int = 0
+    jobs_before: int = 0
+
+
+def week(
+    conn: sa.Connection, workspace_id: str, start: int, grouping: Grouping, is_wanted: Callable[[Any], bool]
+) -> list[Group]:
+    """The dearest group first. `is_wanted` tests a row of `spend_days`."""
+    fortnight = (days.c.day >= start - ledger.WEEK) & (days.c.day < start + ledger.WEEK)
+    query = days.select().where(days.c.workspace_id == workspace_id, fortnight).order_by(days.c.day.desc())
+    groups: dict[str, Group] = {}
+    for row in filter(is_wanted, conn.execute(query)):
+        group = groups.setdefault(_KEYS[grouping](row), Group(row))
+        group.rule_ids.add(row.rule_id)
+        if row.day < start:
+            group.spent_before += row.spent
+            group.jobs_before += row.jobs
+        else:
+            group.spent_by_day[row.day] += row.spent
+            group.jobs_by_day[row.day] += row.jobs
+            group.unpriced_calls += row.unpriced_calls
+    return sorted(groups.values(), key=lambda group: (-group.spent_by_day.total(), -group.jobs_by_day.total()))
+
+
+def days_from(start: int) -> range:
+    return range(start, start + ledger.WEEK, clock.DAY)

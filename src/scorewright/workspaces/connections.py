@@ -1,0 +1,148 @@
+"""Named model connections. Only an admin says where one points, and evaluators refer to it by name."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+from urllib.parse import urlsplit
+
+import sqlalchemy as sa
+
+from scorewright import clock, ids
+from scorewright.errors import Conflict, Invalid, NotFound, did_you_mean
+from scorewright.scorers import models
+from scorewright.scorers.models import Connection
+from scorewright.workspaces import secrets
+from scorewright.workspaces.secret_key import SecretKey
+from scorewright.workspaces.tables import connections
+
+DEFAULT_NAME = "default"
+HOW_TO_SET_ONE = (
+    "Start the server with SCOREWRIGHT_JUDGE_MODEL set, such as openai:gpt-5-mini with OPENAI_API_KEY, "
+    f'or have an admin add a connection named "{DEFAULT_NAME}" (POST /platform/connections).'
+)
+
+_MAX_NAME_LENGTH = 100
+_PLAIN_FIELDS = (
+    "provider",
+    "model",
+    "base_url",
+    "concurrency",
+    "requests_per_second",
+    "timeout_seconds",
+    "context_tokens",
+)
+
+
+@dataclass(frozen=True)
+class Saved:
+    id: str | None
+    """None for the default that the server's environment gives."""
+    connection: Connection
+    secret_name: str | None = None
+    """The workspace secret that is its API key, if it has none of its own."""
+
+
+class Connections:
+    def __init__(self, key: SecretKey, default: Connection | None) -> None:
+        self._key = key
+        self._default = default
+
+    def find(self, conn: sa.Connection, workspace_id: str) -> list[Saved]:
+        """With the server's default, unless the workspace has its own of that name."""
+        query = connections.select().where(connections.c.workspace_id == workspace_id).order_by(connections.c.name)
+        found = [self._read(row) for row in conn.execute(query)]
+        if self._default and all(saved.connection.name != DEFAULT_NAME for saved in found):
+            found.insert(0, Saved(None, self._default))
+        return found
+
+    def get(self, conn: sa.Connection, workspace_id: str, name_or_id: str | None) -> Saved:
+        found = self.find(conn, workspace_id)
+        for saved in found:
+            if (name_or_id or DEFAULT_NAME) in (saved.id, saved.connection.name):
+                return saved
+        names = [saved.connection.name for saved in found]
+        if name_or_id in (None, DEFAULT_NAME):
+            others = f" Or choose one of the workspace's connections: {', '.join(names)}." if names else ""
+            raise NotFound(f"There is no default model. {HOW_TO_SET_ONE}{others}")
+        raise NotFound(f'There is no connection "{name_or_id:.100}".{did_you_mean(name_or_id or "", names)}')
+
+    def ready(self, conn: sa.Connection, workspace_id: str, saved: Saved) -> Connection:
+        """With its API key in place."""
+        if saved.secret_name is None:
+            return saved.connection
+        key = secrets.reveal(conn, self._key, workspace_id, saved.secret_name, models.host(saved.connection))
+        return replace(saved.connection, api_key=key)
+
+    def create(self, conn: sa.Connection, workspace_id: str, fields: Mapping[str, Any]) -> Saved:
+        """`fields` are those of `Connection`, and `secret_name`."""
+        blank = Saved(ids.new(), Connection(fields["name"], fields["provider"], fields["model"]))
+        saved = self._checked(conn, workspace_id, _changed(blank, fields))
+        conn.execute(connections.insert().values(id=saved.id, workspace_id=workspace_id, **self._row(saved)))
+        return saved
+
+    def update(self, conn: sa.Connection, workspace_id: str, current: Saved, changes: Mapping[str, Any]) -> Saved:
+        _check_is_stored(current)
+        saved = _changed(current, changes)
+        kept = [name for name in ("api_key", "headers") if getattr(saved.connection, name) and name not in changes]
+        if kept and _origin(saved.connection) != _origin(current.connection):
+            raise Invalid(f"Credentials stay with the host that they were given for. Send {' and '.join(kept)} again.")
+        self._checked(conn, workspace_id, saved)
+        conn.execute(connections.update().where(connections.c.id == saved.id).values(self._row(saved)))
+        return saved
+
+    def delete(self, conn: sa.Connection, saved: Saved) -> None:
+        _check_is_stored(saved)
+        conn.execute(connections.delete().where(connections.c.id == saved.id))
+
+    def _checked(self, conn: sa.Connection, workspace_id: str, saved: Saved) -> Saved:
+        name = saved.connection.name
+        if not name.strip() or len(name) > _MAX_NAME_LENGTH or "/" in name:
+            raise Invalid(f"A connection's name must have from 1 to {_MAX_NAME_LENGTH} characters, and no slash.")
+        if any(
+            other.id not in (None, saved.id) and other.connection.name == name
+            for other in self.find(conn, workspace_id)
+        ):
+            raise Conflict(f'A connection named "{name}" already exists.')
+        if saved.secret_name and saved.connection.api_key:
+            raise Invalid("Give api_key or secret_name, not both.")
+        models.check(self.ready(conn, workspace_id, saved))
+        return saved
+
+    def _row(self, saved: Saved) -> dict[str, Any]:
+        connection = saved.connection
+        return {
+            "name": connection.name,
+            "settings": public_settings(connection),
+            "secret_name": saved.secret_name,
+            "encrypted": self._key.encrypt({"api_key": connection.api_key, "headers": dict(connection.headers)}),
+            "updated_at": clock.now(),
+        }
+
+    def _read(self, row: sa.Row[Any]) -> Saved:
+        blank = Saved(row.id, Connection(row.name, row.settings["provider"], row.settings["model"]), row.secret_name)
+        return _changed(blank, row.settings | self._key.decrypt(row.encrypted))
+
+
+def public_settings(connection: Connection) -> dict[str, Any]:
+    return {name: getattr(connection, name) for name in _PLAIN_FIELDS} | {"options": dict(connection.options)}
+
+
+def _changed(saved: Saved, changes: Mapping[str, Any]) -> Saved:
+    fields = dict(changes)
+    secret_name = fields.pop("secret_name", None if fields.get("api_key") else saved.secret_name)
+    if changes.get("secret_name"):
+        fields.setdefault("api_key", None)
+    for name in {"headers", "options"}.intersection(fields):
+        fields[name] = tuple((fields[name] or {}).items())
+    return Saved(saved.id, replace(saved.connection, **fields), secret_name)
+
+
+def _origin(connection: Connection) -> tuple[str, str]:
+    return urlsplit(models.base_url(connection)).scheme, models.host(connection)
+
+
+def _check_is_stored(saved: Saved) -> None:
+    if saved.id is None:
+        raise Invalid(
+            f'This connection comes from the server\'s environment. Add one named "{DEFAULT_NAME}" to replace it.'
+        )

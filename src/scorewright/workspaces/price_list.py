@@ -1,0 +1,107 @@
+"""A workspace's prices: its own entries, over the published ones."""
+
+import re
+from dataclasses import asdict, dataclass
+from functools import cached_property
+
+import sqlalchemy as sa
+
+from scorewright import clock
+from scorewright.errors import Invalid, NotFound
+from scorewright.scorers.models import Connection
+from scorewright.workspaces.prices import NANO_PER_USD, Price, Tiers, catalogue_price
+from scorewright.workspaces.tables import model_prices
+
+_CATALOGUE_PROVIDERS = {
+    "gemini": "google",
+    "bedrock": "aws",
+    "system_one": "typesafe",
+    "openai_decisions": "openai-decisions",
+    "openai_compatible": None,
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entry:
+    id: str
+    workspace_id: str
+    name: str
+    pattern: str
+    """A regular expression that is searched for in the model's name."""
+    provider: str | None = None
+    connection_id: str | None = None
+    start_time: int | None = None
+    above_input_tokens: int | None = None
+    usd_per_token: dict[str, float]
+    """By the names of `Price.rates`."""
+    created_at: int
+
+
+def save(conn: sa.Connection, entry: Entry) -> Entry:
+    try:
+        re.compile(entry.pattern)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise Invalid(f"match_pattern is not a regular expression: {error}.") from None
+    conn.execute(model_prices.delete().where(model_prices.c.id == entry.id))
+    conn.execute(model_prices.insert().values(asdict(entry)))
+    return entry
+
+
+def entries(conn: sa.Connection, workspace_id: str) -> list[Entry]:
+    """Newest first."""
+    query = model_prices.select().where(model_prices.c.workspace_id == workspace_id)
+    return [Entry(**row) for row in conn.execute(query.order_by(model_prices.c.created_at.desc())).mappings()]
+
+
+def get(conn: sa.Connection, workspace_id: str, entry_id: str) -> Entry:
+    for entry in entries(conn, workspace_id):
+        if entry.id == entry_id:
+            return entry
+    raise NotFound(f"There is no price {entry_id}.")
+
+
+def delete(conn: sa.Connection, entry: Entry) -> None:
+    conn.execute(model_prices.delete().where(model_prices.c.id == entry.id))
+
+
+class PriceList:
+    """For one transaction."""
+
+    def __init__(self, conn: sa.Connection, workspace_id: str) -> None:
+        self._conn = conn
+        self._workspace_id = workspace_id
+
+    @cached_property
+    def _entries(self) -> list[Entry]:
+        return entries(self._conn, self._workspace_id)
+
+    def find(self, model: str, provider: str | None, at: int) -> Price | None:
+        """For a model call in a trace."""
+        return self._own(model, {(provider or "").lower()}, None, at) or catalogue_price(model, provider, at)
+
+    def of_connection(self, connection_id: str | None, connection: Connection, model: str) -> Price | None:
+        now, listed_as = clock.now(), _CATALOGUE_PROVIDERS.get(connection.provider, connection.provider)
+        own = self._own(model, {connection.provider, listed_as or "openai"}, connection_id, now)
+        return own or catalogue_price(model, listed_as, now, connection.base_url)
+
+    def _own(self, model: str, providers: set[str], connection_id: str | None, at: int) -> Price | None:
+        applying = [
+            entry
+            for entry in self._entries
+            if entry.connection_id in (None, connection_id)
+            and (entry.provider is None or entry.provider.lower() in providers)
+            and (entry.start_time is None or entry.start_time <= at)
+            and re.search(entry.pattern, model, re.IGNORECASE)
+        ]
+        # For each tier the narrowest entry wins, then the one that took effect last, then the newest.
+        applying.sort(
+            key=lambda e: (e.connection_id is not None, e.provider is not None, e.start_time or 0, e.created_at)
+        )
+        tiers = {entry.above_input_tokens or -1: entry for entry in applying}
+        if -1 not in tiers:
+            return None
+        rates: dict[str, Tiers] = {}
+        for above, entry in sorted(tiers.items()):
+            for name, usd in entry.usd_per_token.items():
+                rates[name] = (*rates.get(name, ()), (above, usd * NANO_PER_USD))
+        return Price(rates)
