@@ -17,6 +17,7 @@ from scorewright.api import (
     projects,
     prompts,
     spend,
+    trends,
 )
 from scorewright.api.evaluators import routes as evaluators
 from scorewright.api.evaluators import trials
@@ -39,6 +40,7 @@ _PARTS = (
     threads,
     attachments,
     projects,
+    trends,
     datasets,
     feedback,
     feedback_configs,

@@ -1,7 +1,7 @@
 """The filter language: text to tree to SQL. Lists, previews, live matching and backfills all use this one compiler."""
 
 from scorewright.filters.parse import parse
-from scorewright.filters.sql import Tables, to_sql
+from scorewright.filters.sql import Tables, runs_with_feedback, to_sql
 from scorewright.filters.tree import Node, Search, clauses, feedback_keys, field_names, reads_usage, unparse
 
 __all__ = [
@@ -13,6 +13,7 @@ __all__ = [
     "field_names",
     "parse",
     "reads_usage",
+    "runs_with_feedback",
     "to_sql",
     "unparse",
 ]

@@ -2,7 +2,7 @@
 
 import json
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,9 +10,9 @@ import sqlalchemy as sa
 
 from scorewright import jsontext
 from scorewright.db import Dialect
-from scorewright.db.dialect import Condition
+from scorewright.db.dialect import Condition, Keys
 from scorewright.filters.fields import Kind
-from scorewright.filters.tree import And, Compare, Entry, Node, Not, Or, Scalar, Search
+from scorewright.filters.tree import And, Compare, Entry, Node, Not, Or, Scalar, Search, clauses, feedback_keys
 from scorewright.filters.values import MAX_PATTERN_LENGTH, as_number
 
 Column = sa.ColumnElement[Any]
@@ -35,6 +35,17 @@ class Tables:
 def to_sql(node: Node, tables: Tables, dialect: Dialect) -> Condition:
     compiler = _Compiler(tables, dialect)
     return _logic(node, compiler.on_run)
+
+
+def runs_with_feedback(node: Node, tables: Tables, dialect: Dialect, project_ids: Keys) -> Iterator[sa.Select[int]]:
+    """For each clause that asks for feedback under given keys, a query for the seqs of the runs that have some."""
+    compiler = _Compiler(tables, dialect)
+    given = compiler.feedback.c
+    for clause in clauses(node):
+        if isinstance(clause, Entry) and feedback_keys(clause):
+            yield sa.select(given.run_seq).where(
+                dialect.among(given.project_id, project_ids), compiler.on_feedback(clause)
+            )
 
 
 def _logic(node: Node, leaf: Callable[[Any], Condition]) -> Condition:
@@ -111,12 +122,15 @@ class _Compiler:
         )
 
     def some_feedback(self, entry: Entry) -> Condition:
+        own = self.feedback.c.run_seq == self.runs.c.seq
+        return sa.exists().where(own, self.on_feedback(entry)).correlate_except(self.feedback)
+
+    def on_feedback(self, entry: Entry) -> Condition:
         def leaf(node: Compare) -> Condition:
             column = self.feedback.c[_FEEDBACK_COLUMNS.get(node.field.name, "source_type")]
             return self.test(node, column) & column.is_not(None) if node.values != (None,) else self.test(node, column)
 
-        passes = _logic(And(entry.parts), leaf)
-        return sa.exists().where(self.feedback.c.run_seq == self.runs.c.seq, passes).correlate_except(self.feedback)
+        return _logic(And(entry.parts), leaf)
 
     def some_json_entry(self, entry: Entry) -> Condition:
         entries = self.dialect.json_entries(f"payload.{entry.family}")

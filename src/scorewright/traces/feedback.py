@@ -12,7 +12,7 @@ from scorewright.db import bulk, dialect_of
 from scorewright.db.dialect import Condition
 from scorewright.errors import NotFound
 from scorewright.jsontext import Stored
-from scorewright.traces import changes
+from scorewright.traces import changes, rollups
 from scorewright.traces.run import Run
 from scorewright.traces.tables import feedback, runs
 
@@ -55,26 +55,33 @@ def save(
         item.id: (
             *(item.id, workspace_id, run.project_id if run else item.project_id, run and run.seq, item.thread_id),
             *(item.key, item.score, _label(item.value), item.is_error, item.source_type, item.rule_id),
-            *(item.created_at or now, now, _other_value(item.value), item.comment, item.correction),
+            *(item.created_at or now, now, rollups.hour_of(run.start_time or 0 if run else item.created_at or now)),
+            *(_other_value(item.value), item.comment, item.correction),
             *(item.source, item.details),
         )
         for item, run in items
     }
-    bulk.upsert(conn, feedback, _NAMES, list(rows.values()), key=("id", "workspace_id"))
+    with rollups.changing_feedback(conn, "id", rows, workspace_id=workspace_id):
+        bulk.upsert(conn, feedback, _NAMES, list(rows.values()), key=("id", "workspace_id"))
     keys = {item.key for item, _ in items}
     changes.note(conn, ((run.project_id, run.seq) for _, run in items if run), feedback_keys=keys, cause=cause)
 
 
-def adopt(conn: sa.Connection, run_seqs: Collection[int]) -> None:
+def adopt(conn: sa.Connection, started: Sequence[Run]) -> None:
     """File feedback that came before these runs under their projects."""
-    if run_seqs:
-        project_id = sa.select(runs.c.project_id).where(runs.c.seq == feedback.c.run_seq).scalar_subquery()
-        is_early = dialect_of(conn).among(feedback.c.run_seq, run_seqs)
-        conn.execute(feedback.update().where(is_early).values(project_id=project_id))
+    if not started:
+        return
+    by_seq = {run.seq: run for run in started}
+    early = sa.select(feedback.c.seq, feedback.c.run_seq).where(dialect_of(conn).among(feedback.c.run_seq, by_seq))
+    found = [(seq, by_seq[run_seq]) for seq, run_seq in conn.execute(early).all()]
+    rows = [(seq, run.project_id, rollups.hour_of(run.start_time or 0)) for seq, run in found]
+    bulk.update(conn, feedback, ("seq", "project_id", "hour"), rows)
+    rollups.count_feedback(conn, 1, "seq", [seq for seq, _ in found])
 
 
 def withdraw(conn: sa.Connection, rule_id: str, run_seqs: Collection[int]) -> dict[tuple[int, str], sa.Row[Any]]:
     """Delete a rule's scores on these runs, and return the id and correction of each by run and key."""
+    rollups.count_feedback(conn, -1, "run_seq", run_seqs, rule_id=rule_id)
     statement = feedback.delete().where(
         dialect_of(conn).among(feedback.c.run_seq, run_seqs), feedback.c.rule_id == rule_id
     )
@@ -97,7 +104,8 @@ def supersede_earlier(conn: sa.Connection, rule_id: str, project_id: str, thread
     flags = [
         (row[0], not row.is_superseded) for row in rows if row.is_superseded == (row[-2:] == latest[row.thread_id])
     ]
-    bulk.update(conn, feedback, ("seq", "is_superseded"), flags)
+    with rollups.changing_feedback(conn, "seq", [seq for seq, _ in flags]):
+        bulk.update(conn, feedback, ("seq", "is_superseded"), flags)
 
 
 def get(conn: sa.Connection, workspace_id: str, feedback_id: str) -> dict[str, Any]:
@@ -166,7 +174,8 @@ def delete(conn: sa.Connection, workspace_id: str, feedback_id: str) -> None:
 
 def _change(conn: sa.Connection, statement: sa.Update | sa.Delete, workspace_id: str, feedback_id: str) -> None:
     one = statement.where(feedback.c.id == feedback_id, feedback.c.workspace_id == workspace_id)
-    row = conn.execute(one.returning(feedback.c.project_id, feedback.c.run_seq, feedback.c.key)).first()
+    with rollups.changing_feedback(conn, "id", [feedback_id], workspace_id=workspace_id):
+        row = conn.execute(one.returning(feedback.c.project_id, feedback.c.run_seq, feedback.c.key)).first()
     if row is None:
         raise NotFound(f"There is no feedback {feedback_id}.")
     if row.run_seq is not None:

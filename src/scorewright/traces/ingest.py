@@ -71,7 +71,7 @@ def _store(conn: sa.Connection, workspace_id: str, requests: Sequence[tuple[Batc
     names = ("run_seq", "name", "mime_type", "data")
     bulk.upsert(conn, tables.attachments, names, [key + file for key, file in files.items()], key=names[:2])
 
-    feedback.adopt(conn, [run.seq for run in touched if _has_just_started(run, run_set)])
+    feedback.adopt(conn, [run for run in touched if _has_just_started(run, run_set)])
     feedback.save(conn, workspace_id, [(item, run_set[item.run_id] if item.run_id else None) for item in new_feedback])
     changes.note(conn, ((run.project_id, run.seq) for run in (*touched, *saved)))
 

@@ -14,10 +14,12 @@ from scorewright.filters import values
 from scorewright.settings import MEGABYTE
 from scorewright.traces.run import Run
 from scorewright.traces.selection import Selection
-from scorewright.traces.tables import runs
+from scorewright.traces.tables import feedback, payloads, runs
 
 MAX_PAGE_RUNS = 1000
 MAX_LOADED_SIZE = 16 * MEGABYTE
+
+_FEW_RUNS = 5000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,13 +98,23 @@ def _page(
     oldest_first: bool,
 ) -> tuple[list[Any], str | None]:
     order = (runs.c.start_time, runs.c.seq)
-    statement = columns.where(*query.conditions(dialect_of(conn))).limit(limit + 1)
+    statement = columns.where(*query.conditions(dialect_of(conn)), *_shortcut(conn, query)).limit(limit + 1)
     if cursor:
         position, last = sa.tuple_(*order), sa.tuple_(*(sa.literal(n, sa.BigInteger) for n in _read_cursor(cursor)))
         statement = statement.where(position > last if oldest_first else position < last)
     found: Sequence[Any] = conn.execute(statement.order_by(*(c if oldest_first else c.desc() for c in order))).all()
     shown = next(by_size(found[:limit]), [])
     return shown, f"{shown[-1].start_time}_{shown[-1].seq}" if len(shown) < len(found) else None
+
+
+def _shortcut(conn: sa.Connection, query: RunQuery) -> list[Condition]:
+    """Walking runs by time finds a common score at once, but reads them all for a rare one. Start from those."""
+    dialect, tables = dialect_of(conn), filters.Tables(runs, payloads, feedback)
+    if query.selection.filter and query.project_ids:
+        for candidates in filters.runs_with_feedback(query.selection.filter, tables, dialect, query.project_ids):
+            if len(seqs := conn.scalars(candidates.limit(_FEW_RUNS)).all()) < _FEW_RUNS:
+                return [dialect.among(runs.c.seq, [seq for seq in seqs if seq is not None])]
+    return []
 
 
 def get(conn: sa.Connection, workspace_id: str, run_id: str) -> Run:

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from scorewright.db import bulk, dialect_of
 from scorewright.db.dialect import Condition
-from scorewright.traces import usage
+from scorewright.traces import rollups, usage
 from scorewright.traces.run import Run, Usage
 from scorewright.traces.tables import runs
 
@@ -54,6 +54,7 @@ class RunSet:
                 run.seq = seq
         rows = [msgspec.structs.astuple(run) for run in (*changed, *new)]
         bulk.upsert(self._conn, runs, Run.__struct_fields__, rows, key=["seq"])
+        rollups.count_traces(self._conn, (self.stored[run.id] for run in changed), (*changed, *new))
         return changed + new
 
     def _fetch(self, condition: Condition) -> list[Run]:

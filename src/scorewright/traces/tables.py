@@ -102,6 +102,8 @@ feedback = sa.Table(
     sa.Column("rule_id", Plain),
     required("created_at", Instant),
     required("modified_at", Instant),
+    # The hour of the run's start, under which trends count it.
+    required("hour", Instant),
     sa.Column("value", Json),
     sa.Column("comment", UserText),
     sa.Column("correction", Json),
@@ -109,8 +111,35 @@ feedback = sa.Table(
     sa.Column("details", Json),
     sa.UniqueConstraint("id", "workspace_id"),
     sa.Index(None, "run_seq", "key"),
-    sa.Index(None, "project_id", "key", "created_at", "score", "run_seq"),
+    sa.Index(None, "project_id", "key", "score", "run_seq"),
     partial_index("ix_feedback_thread", "project_id", "thread_id", where="thread_id IS NOT NULL"),
+)
+
+feedback_hours = sa.Table(
+    "feedback_hours",
+    metadata,
+    owner("project_id", "projects.id", primary_key=True),
+    sa.Column("hour", Instant, primary_key=True),
+    sa.Column("key", UserText, primary_key=True),
+    # These two are empty for feedback from a client, and for feedback with no category.
+    sa.Column("rule_id", Plain, primary_key=True),
+    sa.Column("label", UserText, primary_key=True),
+    required("records", sa.BigInteger),
+    required("scores", sa.BigInteger),
+    required("total", sa.Double),
+    sa.Index(None, "rule_id", "hour"),
+)
+
+trace_hours = sa.Table(
+    "trace_hours",
+    metadata,
+    owner("project_id", "projects.id", primary_key=True),
+    sa.Column("hour", Instant, primary_key=True),
+    required("traces", sa.BigInteger),
+    required("errors", sa.BigInteger),
+    required("latency_seconds", sa.Double),
+    required("tokens", sa.Double),
+    required("cost", sa.Double),
 )
 
 feedback_configs = sa.Table(

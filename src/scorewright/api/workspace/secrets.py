@@ -15,7 +15,7 @@ from scorewright.workspaces.secrets import Secret
 
 routes = router("Workspace")
 
-Value = Annotated[str, Field(min_length=1, max_length=20_000, repr=False)]
+Value = Annotated[str, Field(min_length=1, max_length=20_000)]
 
 
 class Host(Body):

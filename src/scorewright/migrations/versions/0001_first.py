@@ -326,6 +326,22 @@ def upgrade() -> None:
         ["dataset_id", "position", "replaced_at", "version_seq"],
     )
     op.create_table(
+        "feedback_hours",
+        sa.Column("project_id", TEXT, nullable=False),
+        sa.Column("hour", sa.BigInteger(), nullable=False),
+        sa.Column("key", TEXT, nullable=False),
+        sa.Column("rule_id", TEXT, nullable=False),
+        sa.Column("label", TEXT, nullable=False),
+        sa.Column("records", sa.BigInteger(), nullable=False),
+        sa.Column("scores", sa.BigInteger(), nullable=False),
+        sa.Column("total", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["project_id"], ["projects.id"], name="fk_feedback_hours_project_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("project_id", "hour", "key", "rule_id", "label", name="pk_feedback_hours"),
+    )
+    op.create_index("ix_feedback_hours_rule_id_hour", "feedback_hours", ["rule_id", "hour"])
+    op.create_table(
         "model_prices",
         sa.Column("id", TEXT, nullable=False),
         sa.Column("workspace_id", TEXT, nullable=False),
@@ -448,6 +464,18 @@ def upgrade() -> None:
         postgresql_where=sa.text("dotted_order IS NULL"),
     )
     op.create_table(
+        "trace_hours",
+        sa.Column("project_id", TEXT, nullable=False),
+        sa.Column("hour", sa.BigInteger(), nullable=False),
+        sa.Column("traces", sa.BigInteger(), nullable=False),
+        sa.Column("errors", sa.BigInteger(), nullable=False),
+        sa.Column("latency_seconds", sa.Double(), nullable=False),
+        sa.Column("tokens", sa.Double(), nullable=False),
+        sa.Column("cost", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name="fk_trace_hours_project_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("project_id", "hour", name="pk_trace_hours"),
+    )
+    op.create_table(
         "waiting_threads",
         sa.Column("project_id", TEXT, nullable=False),
         sa.Column("thread_id", TEXT, nullable=False),
@@ -528,6 +556,7 @@ def upgrade() -> None:
         sa.Column("rule_id", TEXT, nullable=True),
         sa.Column("created_at", sa.BigInteger(), nullable=False),
         sa.Column("modified_at", sa.BigInteger(), nullable=False),
+        sa.Column("hour", sa.BigInteger(), nullable=False),
         sa.Column("value", TEXT, nullable=True),
         sa.Column("comment", TEXT, nullable=True),
         sa.Column("correction", TEXT, nullable=True),
@@ -538,11 +567,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("seq", name="pk_feedback"),
         sa.UniqueConstraint("id", "workspace_id", name="uq_feedback_id_workspace_id"),
     )
-    op.create_index(
-        "ix_feedback_project_id_key_created_at_score_run_seq",
-        "feedback",
-        ["project_id", "key", "created_at", "score", "run_seq"],
-    )
+    op.create_index("ix_feedback_project_id_key_score_run_seq", "feedback", ["project_id", "key", "score", "run_seq"])
     op.create_index("ix_feedback_run_seq_key", "feedback", ["run_seq", "key"])
     op.create_index(
         "ix_feedback_thread",
