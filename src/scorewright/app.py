@@ -20,6 +20,7 @@ from scorewright.engine.scorers import Scorers
 from scorewright.errors import Invalid
 from scorewright.scorers.code import Limits, Sandbox
 from scorewright.scorers.models import Connection, default_connection
+from scorewright.scorers.tuned import TunedModels
 from scorewright.settings import Settings
 from scorewright.spend.cashier import Cashier
 from scorewright.traces import ingest
@@ -58,7 +59,10 @@ def opened(settings: Settings) -> Iterator[tuple[Services, Caller]]:
             lambda batches: db.commit(ingest.store, batches), max_items=_REQUESTS_PER_COMMIT
         )
         scorers = Scorers(
-            Sandbox(limits, private=[data_dir]), Connections(key, default_judge), Cashier(db, settings.lease_seconds)
+            Sandbox(limits, private=[data_dir]),
+            TunedModels(settings.encoder_dir),
+            Connections(key, default_judge),
+            Cashier(db, settings.lease_seconds),
         )
         yield Services(settings, db, key, scorers, batcher), admin
 

@@ -37,6 +37,8 @@ class Settings(BaseSettings):
     judge_base_url: str | None = None
     judge_concurrency: int = Field(default=16, gt=0)
 
+    encoder_dir: Path | None = None
+
     sandbox_timeout_seconds: float = Field(default=10, gt=0)
     sandbox_memory_mb: int = Field(default=1024, ge=64)
     sandbox_processes: int = Field(default=64, gt=0)

@@ -1,6 +1,7 @@
 """Running leased jobs. Each lane has its own work in flight, so a slow evaluator or a backfill delays only itself.
 
-Code is scored a batch at a time. A model is called for each job by itself, and the lane is topped up as calls end.
+Code and tuned evaluators score a batch at a time. A model is called for each job by itself, and the lane is topped up
+as calls end.
 """
 
 import asyncio
@@ -23,7 +24,6 @@ from scorewright.evaluators.model_choice import Model
 from scorewright.rules import jobs
 from scorewright.rules.jobs import Job, Lane
 from scorewright.rules.rule import Rule
-from scorewright.scorers.code import CodeDefinition
 from scorewright.scorers.contract import Failed, Skipped, Subject
 from scorewright.scorers.models import Connection
 from scorewright.spend.ledger import Account
@@ -60,7 +60,7 @@ class Lanes:
         """How many more jobs the lane can take now."""
         in_flight = len(self._in_flight.get(lane, ()))
         most = self._batch_sizes.get(lane, _MAX_BATCH)
-        if isinstance(rule.evaluator.definition, CodeDefinition):
+        if not isinstance(rule.evaluator.definition, ModelDefinition):
             return 0 if in_flight else most
         if (connection := self._connections.get(rule.id)) is None:
             return 0 if in_flight else 1
@@ -114,7 +114,7 @@ class Lanes:
         results = [Result(job, run, subject) for job, run, subject in loaded if isinstance(subject, Skipped)]
         ready = [(job, run, subject) for job, run, subject in loaded if isinstance(subject, Subject)]
         definition, called = rule.evaluator.definition, set()
-        if not isinstance(definition, CodeDefinition):
+        if isinstance(definition, ModelDefinition):
             assert model
             self._connections[rule.id] = model.connection
             for each in ready:
@@ -122,14 +122,12 @@ class Lanes:
                 self._spawn(lane, rule, [each[0]], self._call(lane, rule, definition, model, each))
         elif ready:
             batch = [subject for _, _, subject in ready]
-            outcomes = await self._scorers.sandbox.score(
-                definition, rule.evaluator.name, batch, owner=rule.evaluator_id
-            )
+            outcomes = await self._scorers.score(definition, rule.evaluator.name, batch, owner=rule.evaluator_id)
             results += [Result(job, run, outcome) for (job, run, _), outcome in zip(ready, outcomes, strict=False)]
         if results:
             await self._recorder.submit((rule, results))
 
-        # The sandbox stops after a time slice. Leasing about what fits in one leaves the rest to other workers.
+        # A scorer stops after a time slice. Leasing about what fits in one leaves the rest to other workers.
         rest = [job for job in leased if job not in called] if called else leased
         if len(results) < len(rest):
             self._batch_sizes[lane] = max(len(results) + len(called), 1)
@@ -155,7 +153,7 @@ class Lanes:
         self, conn: sa.Connection, rule: Rule, leased: Sequence[Job]
     ) -> tuple[Model | None, list[tuple[Job, Run, Subject | Skipped]]]:
         definition, model = rule.evaluator.definition, None
-        if not isinstance(definition, CodeDefinition):
+        if isinstance(definition, ModelDefinition):
             model = model_choice.resolve(conn, self._scorers.connections, rule.workspace_id, definition)
         return model, subjects.of_jobs(conn, rule, leased)
 

@@ -1,18 +1,26 @@
 """One process's scorers, with the metering that wraps every model call. Jobs and tests both come through here."""
 
+import asyncio
+from collections.abc import Sequence
 from dataclasses import replace
 from types import ModuleType
 
+from scorewright import jsontext
+from scorewright.evaluators import passages
 from scorewright.evaluators.definitions import ModelDefinition
 from scorewright.evaluators.model_choice import Model
 from scorewright.scorers import decision, judge
-from scorewright.scorers.code import Sandbox
-from scorewright.scorers.contract import Held, Outcome, Subject
+from scorewright.scorers.code import CodeDefinition, Sandbox
+from scorewright.scorers.contract import Held, Outcome, Skipped, Subject
 from scorewright.scorers.judge import JudgeDefinition
 from scorewright.scorers.models import Models
+from scorewright.scorers.tuned import Passage, TunedDefinition, TunedModels
 from scorewright.spend.cashier import Cashier, JobMeter, OverLimit
 from scorewright.spend.ledger import Account
 from scorewright.workspaces.connections import Connections
+
+# About a second of the encoder's time, after which another rule has its turn.
+_TUNED_SLICE_CHARACTERS = 20_000
 
 
 def scorer_of(definition: ModelDefinition) -> ModuleType:
@@ -21,11 +29,22 @@ def scorer_of(definition: ModelDefinition) -> ModuleType:
 
 
 class Scorers:
-    def __init__(self, sandbox: Sandbox, connections: Connections, cashier: Cashier) -> None:
+    def __init__(self, sandbox: Sandbox, tuned: TunedModels, connections: Connections, cashier: Cashier) -> None:
         self.sandbox = sandbox
+        self.tuned = tuned
         self.connections = connections
         self.cashier = cashier
         self.models = Models()
+
+    async def score(
+        self, definition: CodeDefinition | TunedDefinition, name: str, subjects: Sequence[Subject], *, owner: str
+    ) -> list[Outcome]:
+        """Outcomes of the first subjects, at least one. The caller sends the rest again."""
+        if isinstance(definition, CodeDefinition):
+            return await self.sandbox.score(definition, name, subjects, owner=owner)
+        read = await asyncio.to_thread(_tuned_slice, definition, subjects)
+        scored = iter(await self.tuned.score(definition.task, [each for each in read if isinstance(each, list)]))
+        return [each if isinstance(each, Skipped) else next(scored) for each in read]
 
     async def ask(self, definition: ModelDefinition, subject: Subject, model: Model, account: Account) -> Outcome:
         """Raises `Deferred` when the provider cannot answer now."""
@@ -41,3 +60,14 @@ class Scorers:
     async def close(self) -> None:
         await self.sandbox.close()
         await self.models.close()
+        self.tuned.close()
+
+
+def _tuned_slice(definition: TunedDefinition, subjects: Sequence[Subject]) -> list[list[Passage] | Skipped]:
+    read, size = [], 0
+    for subject in subjects:
+        read.append(found := passages.of_document(definition, jsontext.loads(subject.document)))
+        size += sum(len(passage.text) for passage in found) if isinstance(found, list) else 0
+        if size > _TUNED_SLICE_CHARACTERS:
+            break
+    return read

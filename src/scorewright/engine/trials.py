@@ -7,7 +7,6 @@ from scorewright.db import Database
 from scorewright.engine.scorers import Scorers
 from scorewright.evaluators import model_choice
 from scorewright.evaluators.definitions import Definition, ModelDefinition
-from scorewright.scorers.code import CodeDefinition
 from scorewright.scorers.contract import Failed, Outcome, Skipped, Subject
 from scorewright.scorers.decision import DecisionDefinition
 from scorewright.scorers.judge import JudgeDefinition
@@ -23,9 +22,9 @@ async def run(
 ) -> Outcome:
     if isinstance(subject, Skipped):
         return subject
-    if isinstance(definition, CodeDefinition):
+    if not isinstance(definition, ModelDefinition):
         owner = f"tests in {account.workspace_id}"
-        return (await scorers.sandbox.score(definition, account.evaluator_name, [subject], owner=owner))[0]
+        return (await scorers.score(definition, account.evaluator_name, [subject], owner=owner))[0]
     model = await asyncio.to_thread(
         db.query, model_choice.resolve, scorers.connections, account.workspace_id, definition
     )

@@ -9,9 +9,11 @@ from scorewright.scorers.code import CodeDefinition
 from scorewright.scorers.decision import DecisionDefinition
 from scorewright.scorers.judge import JudgeDefinition
 from scorewright.scorers.prompts.paths import Need
+from scorewright.scorers.tuned import TunedDefinition
 
 ModelDefinition = JudgeDefinition | DecisionDefinition
-Definition = CodeDefinition | ModelDefinition
+"""Those that call a model over a connection, and so can cost money."""
+Definition = CodeDefinition | TunedDefinition | ModelDefinition
 
 THREAD_VIEWS = ("all_messages", "human_ai_pairs", "first_human_last_ai", "trajectory", "thread")
 
@@ -19,6 +21,7 @@ _KINDS: dict[str, type[Definition]] = {
     "code": CodeDefinition,
     "llm": JudgeDefinition,
     "decision_model": DecisionDefinition,
+    "tuned": TunedDefinition,
 }
 
 
@@ -30,6 +33,11 @@ def load(stored: str) -> Definition:
 
 def dump(definition: Definition) -> jsontext.Stored:
     return jsontext.store(definition.model_dump())
+
+
+def wire_type(definition: Definition) -> str:
+    """LangSmith's clients know a tuned evaluator as a managed one of the type "llm"."""
+    return "llm" if isinstance(definition, TunedDefinition) else definition.type
 
 
 def feedback_keys(definition: Definition, name: str) -> list[str]:
@@ -51,6 +59,8 @@ def needs(definition: Definition) -> frozenset[Need]:
 
 def thread_views(definition: Definition) -> frozenset[str]:
     """The views of a thread that it reads, when it is given one."""
+    if isinstance(definition, TunedDefinition):
+        return frozenset({"human_ai_pairs"})
     if not isinstance(definition, CodeDefinition):
         return frozenset(str(path.steps[0]) for path in definition.prompt.paths.values()).intersection(THREAD_VIEWS)
     named = {view for view in THREAD_VIEWS if re.search(rf"\.{view}\b", definition.code)}

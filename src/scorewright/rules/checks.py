@@ -6,9 +6,11 @@ from scorewright import filters
 from scorewright.datasets import store as datasets
 from scorewright.errors import Invalid
 from scorewright.evaluators import definitions, model_choice
+from scorewright.evaluators.definitions import ModelDefinition
 from scorewright.rules.rule import Rule
 from scorewright.scorers import code
 from scorewright.scorers.code import CodeDefinition
+from scorewright.scorers.tuned import TunedDefinition
 from scorewright.traces import projects
 from scorewright.workspaces import store as workspaces
 from scorewright.workspaces.connections import Connections
@@ -38,7 +40,7 @@ def check_model(conn: sa.Connection, connections: Connections, rule: Rule) -> No
     definition, workspace = rule.evaluator.definition, workspaces.get(conn, rule.workspace_id)
     if rule.spend_limit is not None and not workspace.tracks_spend:
         raise Invalid("A spend limit needs spend tracking, which is off in this workspace.")
-    if isinstance(definition, CodeDefinition):
+    if not isinstance(definition, ModelDefinition):
         return
     model = model_choice.resolve(conn, connections, rule.workspace_id, definition)
     if model.price is None and (rule.spend_limit, workspace.default_spend_limit) != (None, None):
@@ -63,6 +65,8 @@ def _check_needs(rule: Rule) -> None:
         raise Invalid("Extended stats are for run-level rules, and cannot be included in a thread rule.")
     if rule.group_by and isinstance(definition, CodeDefinition) and not code.takes_context(definition):
         raise Invalid(f"To read a thread in {named}, {evaluator} must define evaluate(ctx) and use ctx.all_messages.")
+    if rule.group_by and isinstance(definition, TunedDefinition) and "thread" not in needs:
+        raise Invalid(f"{evaluator} scores single runs, and {named} gives it threads. Leave out group_by.")
     if "thread" in needs and not rule.group_by:
         advice = "A dataset has no threads." if rule.dataset_id else 'Set group_by to "thread_id".'
         raise Invalid(f"{evaluator} reads a thread, and {named} gives it single runs. {advice}")

@@ -15,9 +15,10 @@ from scorewright.evaluators import store as evaluators
 from scorewright.evaluators.definitions import Definition
 from scorewright.evaluators.store import Evaluator
 from scorewright.evaluators.tables import evaluators as evaluator_table
-from scorewright.rules import checks, jobs
+from scorewright.rules import checks, jobs, tuned_checks
 from scorewright.rules.rule import Rule
 from scorewright.rules.tables import rules
+from scorewright.scorers.tuned import TunedDefinition
 from scorewright.traces import projects
 from scorewright.workspaces.access import Caller
 from scorewright.workspaces.connections import Connections
@@ -25,6 +26,9 @@ from scorewright.workspaces.connections import Connections
 
 def attach(conn: sa.Connection, connections: Connections, evaluator: Evaluator, **settings: Any) -> Rule:
     """`settings` are fields of `Rule`."""
+    definition = evaluator.definition
+    if isinstance(definition, TunedDefinition) and "thread" in definition.reads and settings.get("project_id"):
+        settings["group_by"] = settings.get("group_by") or "thread_id"
     now = clock.now()
     rule = Rule(
         id=ids.new(),
@@ -36,6 +40,7 @@ def attach(conn: sa.Connection, connections: Connections, evaluator: Evaluator, 
         **settings,
     )
     checks.check(conn, connections, rule)
+    tuned_checks.check(conn, rule)
     conn.execute(rules.insert().values(_row(rule)))
     return rule
 
@@ -47,6 +52,7 @@ def update(conn: sa.Connection, connections: Connections, current: Rule, changes
         raise Invalid("A rule cannot move to another project or dataset. Attach the evaluator there with a new rule.")
     if rule.evaluator_id != current.evaluator_id:
         rule = replace(rule, **_with(evaluators.get(conn, rule.workspace_id, rule.evaluator_id)))
+        tuned_checks.check(conn, rule)
     if rule.is_enabled and not current.is_enabled:
         rule = replace(rule, active_since=now)
         wake(conn, jobs.TOPIC)

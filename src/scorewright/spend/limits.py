@@ -10,9 +10,9 @@ import sqlalchemy as sa
 from scorewright import clock
 from scorewright.errors import Conflict, Invalid
 from scorewright.evaluators import model_choice
+from scorewright.evaluators.definitions import ModelDefinition
 from scorewright.rules import store as rules
 from scorewright.rules.rule import Rule
-from scorewright.scorers.code import CodeDefinition
 from scorewright.spend import ledger
 from scorewright.spend.tables import days
 from scorewright.workspaces import store as workspaces
@@ -69,7 +69,7 @@ def configure(
         raise Conflict(f"Limits need spend tracking. To do without it, remove the limit of {', '.join(limited)}.")
     for rule in attached if changes.get("default_spend_limit") is not None else ():
         definition = rule.evaluator.definition
-        if rule.is_enabled and not isinstance(definition, CodeDefinition):
+        if rule.is_enabled and isinstance(definition, ModelDefinition):
             model = model_choice.resolve(conn, connections, workspace_id, definition)
             if model.price is None:
                 raise Invalid(
@@ -80,7 +80,7 @@ def configure(
 
 def _standing(rule: Rule, workspace: Workspace, rows: Sequence[sa.Row[Any]]) -> Standing:
     jobs, failed_jobs = sum(row.jobs for row in rows), sum(row.failed_jobs for row in rows)
-    if isinstance(rule.evaluator.definition, CodeDefinition) or not workspace.tracks_spend:
+    if not isinstance(rule.evaluator.definition, ModelDefinition) or not workspace.tracks_spend:
         return Standing(None, jobs, failed_jobs, None, False)
     spent = sum(row.spent for row in rows)
     limit = workspace.default_spend_limit if rule.spend_limit is None else rule.spend_limit

@@ -7,13 +7,14 @@ import sqlalchemy as sa
 from anyio import from_thread
 
 from scorewright.api.services import Services
-from scorewright.errors import Invalid
-from scorewright.evaluators import judge_sources
+from scorewright.errors import Invalid, Unavailable
+from scorewright.evaluators import judge_sources, store
 from scorewright.evaluators.definitions import Definition
 from scorewright.scorers import decision
 from scorewright.scorers.code import CodeDefinition
 from scorewright.scorers.decision import DecisionDefinition
 from scorewright.scorers.judge import JudgeDefinition
+from scorewright.scorers.tuned import TunedDefinition
 from scorewright.workspaces import connection_choice
 from scorewright.workspaces.connection_choice import Wanted
 from scorewright.workspaces.connections import Connections
@@ -30,6 +31,8 @@ def read(
     server: Services, workspace_id: str, kind: Kind, given: Mapping[str, Any], current: Definition | None = None
 ) -> Definition:
     """For routes that run in a thread."""
+    if isinstance(current, TunedDefinition):
+        raise Invalid("A tuned evaluator is managed by Scorewright. Only its name and metadata can be changed.")
     if current and current.type != kind:
         raise Invalid(f"The evaluator's type is {current.type}, and cannot change to {kind}. Create another.")
     if kind == "code":
@@ -43,6 +46,16 @@ def read(
     if kind == "llm":
         return server.db.commit(_judge, server.scorers.connections, workspace_id, changes, current)
     return server.db.commit(_decision, server.scorers.connections, workspace_id, changes, current)
+
+
+def check_encoder(server: Services, workspace_id: str, evaluator_id: str | None) -> None:
+    """If the evaluator is a tuned one, it can run here. This may download, so no transaction should be open."""
+    saved = server.db.query(store.get, workspace_id, evaluator_id) if evaluator_id else None
+    if saved and isinstance(saved.definition, TunedDefinition):
+        try:
+            from_thread.run(server.scorers.tuned.check)
+        except Unavailable as error:
+            raise Invalid(str(error)) from None
 
 
 def _code(given: Mapping[str, Any], current: Definition | None) -> CodeDefinition:

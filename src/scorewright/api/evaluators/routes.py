@@ -10,7 +10,7 @@ from scorewright.api.services import Db, Editor, Server, Services, Viewer
 from scorewright.api.wire import Body, Id, Ids, Limit, ObjectText, Offset, Reply, Unsupported, router
 from scorewright.errors import Conflict, Invalid, NotFound
 from scorewright.evaluators import store
-from scorewright.evaluators.definitions import Definition
+from scorewright.evaluators.definitions import Definition, wire_type
 from scorewright.evaluators.store import Evaluator
 from scorewright.rules import removal
 from scorewright.rules import store as rules
@@ -85,7 +85,7 @@ def list_evaluators(
         found = [
             each
             for each in store.in_workspace(conn, caller.workspace_id)
-            if type in (None, each.definition.type)
+            if type in (None, wire_type(each.definition))
             and any(name_contains.casefold() in name.casefold() for name in (each.name, each.creator_name or ""))
             and (feedback_key is None or feedback_key in each.feedback_keys)
             and (not resource_id or any((each.id, resource) in attached for resource in resource_id))

@@ -8,11 +8,12 @@ import sqlalchemy as sa
 
 from scorewright import clock
 from scorewright.api import money
-from scorewright.evaluators.definitions import Definition
+from scorewright.evaluators.definitions import Definition, ModelDefinition, wire_type
 from scorewright.evaluators.store import Evaluator, Version
 from scorewright.rules import store as rules
 from scorewright.rules.rule import Rule
 from scorewright.scorers.code import CodeDefinition
+from scorewright.scorers.tuned import TunedDefinition
 from scorewright.spend import limits
 from scorewright.spend.limits import Standing
 
@@ -59,8 +60,8 @@ def _evaluator(evaluator: Evaluator, standings: Sequence[Standing]) -> dict[str,
         "version": evaluator.version,
         "feedback_keys": evaluator.feedback_keys,
         "metadata": evaluator.metadata,
-        "is_managed": False,
-        "spend_status": None if isinstance(evaluator.definition, CodeDefinition) else limits.status(standings),
+        "is_managed": isinstance(evaluator.definition, TunedDefinition),
+        "spend_status": limits.status(standings) if isinstance(evaluator.definition, ModelDefinition) else None,
         "created_by": evaluator.creator_name,
         "created_at": clock.to_datetime(evaluator.created_at),
         "updated_at": clock.to_datetime(evaluator.updated_at),
@@ -82,5 +83,7 @@ def _definition(definition: Definition, evaluator_id: str) -> dict[str, Any]:
     fields = definition.model_dump(exclude={"type"}) | {"evaluator_id": evaluator_id}
     if isinstance(definition, CodeDefinition):
         return {"type": definition.type, "code_evaluator": fields | {"evaluator_build_status": "READY"}}
+    if isinstance(definition, TunedDefinition):
+        return {"type": wire_type(definition), "tuned_evaluator": fields}
     fields["playground_settings_id"] = fields.pop("connection")
     return {"type": definition.type, "llm_evaluator": fields}

@@ -16,12 +16,13 @@ from scorewright.engine import recording, subjects, trials
 from scorewright.engine.scorers import scorer_of
 from scorewright.engine.subjects import Reading
 from scorewright.errors import Invalid
-from scorewright.evaluators import model_choice
+from scorewright.evaluators import model_choice, passages
 from scorewright.evaluators import store as evaluators
 from scorewright.evaluators.definitions import Definition
 from scorewright.rules import store as rules
 from scorewright.scorers.code import CodeDefinition
 from scorewright.scorers.contract import Outcome, Scored, Skipped, Subject
+from scorewright.scorers.tuned import TunedDefinition
 from scorewright.spend.ledger import Account
 from scorewright.traces import queries
 
@@ -58,12 +59,15 @@ def test_evaluator(body: Trial, server: Server, caller: Editor) -> Reply:
 
 @routes.post("/platform/evaluators/preview")
 def preview_evaluator(body: Trial, server: Server, caller: Editor) -> Reply:
-    """What the evaluator would be given: the document for code, and the messages for a model. No model is called."""
+    """What would be read: a document by code, passages by a tuned evaluator, messages by a model. None is called."""
     definition, subject, _ = _prepared(server, caller.workspace_id, body)
     if isinstance(subject, Skipped):
         return Reply({"skipped": subject.reason})
     if isinstance(definition, CodeDefinition):
         return Reply({"document": msgspec.Raw(subject.document)})
+    if isinstance(definition, TunedDefinition):
+        found = passages.of_document(definition, jsontext.loads(subject.document))
+        return Reply({"skipped": found.reason} if isinstance(found, Skipped) else {"passages": found})
     try:
         connection = server.db.query(
             model_choice.resolve, server.scorers.connections, caller.workspace_id, definition
@@ -107,6 +111,8 @@ def _prepared(server: Services, workspace_id: str, body: Trial) -> tuple[Definit
     with server.db.read() as conn:
         found = queries.get(conn, workspace_id, body.run_id)
         as_thread = bool(rule.group_by if rule else body.group_by)
+        if isinstance(definition, TunedDefinition):
+            as_thread = "thread" in definition.reads
         if as_thread and (found.thread_id is None or found.parent_run_id):
             raise Invalid("To test on a thread, give the root run of its last turn.")
         with_stats = rule.include_extended_stats if rule else body.include_extended_stats

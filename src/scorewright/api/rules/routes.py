@@ -114,6 +114,8 @@ def update_rule(rule_id: Id, body: RuleChanges, server: Server, caller: Editor) 
         if body.evaluator_id not in (None, evaluator.id):
             raise Invalid("A rule has one evaluator. Give evaluator_id or an inline one, not both.")
         definition = drafts.read(server, caller.workspace_id, *inline, definition)
+    if body.evaluator_id != evaluator.id:
+        drafts.check_encoder(server, caller.workspace_id, body.evaluator_id)
 
     def update(conn: sa.Connection) -> Reply:
         current = store.get(conn, caller.workspace_id, rule_id)
@@ -147,6 +149,7 @@ def _attach(server: Services, caller: Caller, body: NewRule, inline: tuple[Kind,
     if body.transient and body.backfill_from is None:
         raise Invalid("A transient rule is only a backfill, so it needs backfill_from.")
     definition = drafts.read(server, caller.workspace_id, *inline) if inline else None
+    drafts.check_encoder(server, caller.workspace_id, evaluator_id)
 
     def attach(conn: sa.Connection) -> Reply:
         if definition:

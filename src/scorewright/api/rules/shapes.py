@@ -13,13 +13,14 @@ from scorewright.api.evaluators.shapes import place
 from scorewright.api.money import SpendLimit
 from scorewright.api.wire import Id, Time
 from scorewright.errors import Invalid, did_you_mean
-from scorewright.evaluators.definitions import Definition
+from scorewright.evaluators.definitions import Definition, wire_type
 from scorewright.rules import backfills, store
 from scorewright.rules.backfills import Backfill
 from scorewright.rules.rule import Rule
 from scorewright.scorers import judge
 from scorewright.scorers.code import CodeDefinition
 from scorewright.scorers.judge import JudgeDefinition
+from scorewright.scorers.tuned import TunedDefinition
 from scorewright.spend import limits
 from scorewright.spend.limits import Standing
 
@@ -129,7 +130,7 @@ def _rule(rule: Rule, standing: Standing, backfill: Backfill | None) -> dict[str
         "display_name": rule.name,
         "evaluator_id": rule.evaluator_id,
         "evaluator_name": rule.evaluator.name,
-        "evaluator_type": definition.type,
+        "evaluator_type": wire_type(definition),
         "evaluator_version": rule.evaluator_version,
         **inline_form(definition),
         "thread_filter": rule.thread_filter,
@@ -152,7 +153,7 @@ def _rule(rule: Rule, standing: Standing, backfill: Backfill | None) -> dict[str
         "backfill_progress": backfill and backfill.progress,
         "backfill_completed_at": backfill and clock.to_datetime(backfill.ended_at),
         "webhooks": None,
-        "is_managed_evaluator": False,
+        "is_managed_evaluator": isinstance(definition, TunedDefinition),
         "is_tracing_disabled": True,
         "extend_only": False,
         "use_corrections_dataset": False,

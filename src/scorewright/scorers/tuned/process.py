@@ -1,0 +1,122 @@
+"""The server's end of the process that runs the encoder.
+
+It is started on demand and ended when idle, so a server that is not scoring pays neither its memory nor its time.
+"""
+
+import asyncio
+import os
+import subprocess
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from scorewright import jsontext
+from scorewright.errors import Invalid, Unavailable
+from scorewright.scorers.contract import Outcome, Score, Scored, Skipped
+from scorewright.scorers.tuned.definition import Passage, Task
+
+_MODULES = ("onnxruntime", "tokenizers", "huggingface_hub", "py3langid")
+# It must allow for a slow download, and for the longest text on a busy machine.
+_TIMEOUT_SECONDS = 900
+_ENVIRONMENT = {
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "HF_HUB_DISABLE_PROGRESS_BARS": "1",
+    "TOKENIZERS_PARALLELISM": "false",
+    "OPENBLAS_NUM_THREADS": "1",
+    "OMP_NUM_THREADS": "1",
+}
+
+
+def check_installed() -> None:
+    if not all(map(find_spec, _MODULES)):
+        raise Invalid('Tuned evaluators need the "local" extra. Install it with: pip install "scorewright[local]"')
+
+
+class TunedModels:
+    """Belongs to one event loop. Callers take turns. Each method raises Unavailable when the encoder cannot be run."""
+
+    def __init__(self, encoder_dir: Path | None = None, *, idle_seconds: float = 120) -> None:
+        self._arguments = [encoder_dir.expanduser().absolute()] if encoder_dir else []
+        self._idle_seconds = idle_seconds
+        self._turn = asyncio.Lock()
+        self._child: subprocess.Popen[bytes] | None = None
+        self._idle_timer: asyncio.TimerHandle | None = None
+
+    async def check(self) -> None:
+        """Load the encoder, fetching it if need be."""
+        await self.score("toxicity", [])
+
+    async def score(self, task: Task, subjects: Sequence[Sequence[Passage]]) -> list[Outcome]:
+        check_installed()
+        request = jsontext.dumps({"task": task, "subjects": [list(map(_fields, each)) for each in subjects]})
+        async with self._turn:
+            if self._idle_timer:
+                self._idle_timer.cancel()
+            try:
+                verdicts = await self._ask(request)
+            except BaseException:
+                # Its answer to this request must not be taken for the answer to the next.
+                self.close()
+                raise
+            self._idle_timer = asyncio.get_running_loop().call_later(self._idle_seconds, self.close)
+        return [_outcome(task, verdict) for verdict in verdicts]
+
+    def close(self) -> None:
+        if child := self._child:
+            self._child = None
+            child.kill()
+            # At its priority it may be slow even to die.
+            asyncio.get_running_loop().run_in_executor(None, _reap, child)
+
+    async def _ask(self, request: bytes) -> Any:
+        try:
+            async with asyncio.timeout(_TIMEOUT_SECONDS):
+                if self._child and self._child.poll() is not None:
+                    self.close()
+                self._child = self._child or self._start()
+                line = await asyncio.to_thread(_exchange, self._child, request)
+        except TimeoutError:
+            raise Unavailable(f"The tuned evaluators' process gave no answer in {_TIMEOUT_SECONDS} s.") from None
+        except OSError as error:
+            raise Unavailable(f"The tuned evaluators' process cannot be run: {error.strerror}.") from None
+        if not line.endswith(b"\n"):
+            raise Unavailable("The tuned evaluators' process ended. The server's log may have the cause.")
+        reply = jsontext.loads(line)
+        if "error" in reply:
+            raise Unavailable(reply["error"])
+        return reply["verdicts"]
+
+    def _start(self) -> subprocess.Popen[bytes]:
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("SCOREWRIGHT_")}
+        return subprocess.Popen(
+            [sys.executable, "-P", "-m", f"{__package__}.worker", *self._arguments],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=inherited | _ENVIRONMENT,
+        )
+
+
+def _fields(passage: Passage) -> list[str]:
+    return [passage.place, passage.text, passage.assistant, passage.previous_user]
+
+
+def _exchange(child: subprocess.Popen[bytes], request: bytes) -> bytes:
+    assert child.stdin and child.stdout
+    child.stdin.write(request + b"\n")
+    child.stdin.flush()
+    return child.stdout.readline()
+
+
+def _reap(child: subprocess.Popen[bytes]) -> None:
+    # Leaving the block closes the pipes and waits.
+    with suppress(BrokenPipeError), child:
+        pass
+
+
+def _outcome(task: Task, verdict: dict[str, Any]) -> Outcome:
+    if "skipped" in verdict:
+        return Skipped(verdict["skipped"])
+    return Scored((Score(task, float(verdict["is_flagged"]), comment=verdict["comment"]),), verdict["log"])
