@@ -16,14 +16,15 @@ from scorewright.api import (
     ingest,
     projects,
     prompts,
+    retention,
     spend,
     trends,
 )
 from scorewright.api.evaluators import routes as evaluators
-from scorewright.api.evaluators import trials
+from scorewright.api.evaluators import templates, trials
 from scorewright.api.gate import Gate
 from scorewright.api.reads import threads, v1, v2
-from scorewright.api.rules import backfills, logs
+from scorewright.api.rules import backfills, deliveries, logs
 from scorewright.api.rules import routes as rules
 from scorewright.api.services import Services
 from scorewright.api.workspace import connections, prices, secrets, settings
@@ -33,6 +34,7 @@ _PARTS = (
     ingest,
     info,
     backfills,
+    deliveries,
     logs,
     rules,
     v1,
@@ -46,8 +48,10 @@ _PARTS = (
     feedback_configs,
     spend,
     trials,
+    templates,
     evaluators,
     prompts,
+    retention,
     settings,
     secrets,
     connections,

@@ -2,7 +2,7 @@
 
 import typer
 
-from scorewright.cli import running
+from scorewright.cli import running, templates
 
 app = typer.Typer(
     help="Scores the traces of LLM applications.",
@@ -13,3 +13,4 @@ app = typer.Typer(
 )
 app.command()(running.serve)
 app.command()(running.worker)
+app.command()(templates.templates)

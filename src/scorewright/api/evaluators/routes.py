@@ -9,7 +9,7 @@ from scorewright.api.evaluators.drafts import Kind
 from scorewright.api.services import Db, Editor, Server, Services, Viewer
 from scorewright.api.wire import Body, Id, Ids, Limit, ObjectText, Offset, Reply, Unsupported, router
 from scorewright.errors import Conflict, Invalid, NotFound
-from scorewright.evaluators import store
+from scorewright.evaluators import store, templates
 from scorewright.evaluators.definitions import Definition, wire_type
 from scorewright.evaluators.store import Evaluator
 from scorewright.rules import removal
@@ -43,7 +43,9 @@ class DefinitionFields(Body):
 
 
 class NewEvaluator(DefinitionFields):
-    name: str
+    name: str | None = None
+    template: str | None = None
+    """A template's id. The name, and any fields of the definition, are laid over the template's."""
     metadata: dict[str, Any] | None = None
 
 
@@ -56,8 +58,12 @@ class EvaluatorChanges(DefinitionFields):
 
 @routes.post("", status_code=201)
 def create_evaluator(body: NewEvaluator, server: Server, caller: Editor) -> Reply:
+    if body.template is not None:
+        return _reply(server, _from_template(server, caller, body, body.template), 201)
+    if body.name is None:
+        raise Invalid("Give the evaluator a name.")
     if (given := body.definition(None)) is None:
-        raise Invalid("Give the definition as code_evaluator or llm_evaluator.")
+        raise Invalid("Give the definition as code_evaluator or llm_evaluator, or name a template.")
     definition = drafts.read(server, caller.workspace_id, *given)
     return _reply(server, server.db.commit(store.create, caller, body.name, definition, body.metadata), 201)
 
@@ -155,6 +161,21 @@ def restore_version(evaluator_id: Id, version: int, server: Server, caller: Edit
                 from_thread.run(server.scorers.sandbox.check, old.definition)
             return _edit(server, caller, current, current.name, old.definition, current.metadata)
     raise NotFound(f'"{current.name}" has no version {version}.')
+
+
+def _from_template(server: Services, caller: Caller, body: NewEvaluator, template_id: str) -> Evaluator:
+    try:
+        template = templates.get(template_id)
+    except NotFound as error:
+        raise Invalid(str(error)) from None
+    definition = template.definition
+    if body.type not in (None, definition.type):
+        raise Invalid(f'The type is {body.type}, and that of the template "{template.id}" is {definition.type}.')
+    if changes := body.definition(definition):
+        definition = drafts.read(server, caller.workspace_id, *changes, definition)
+    if isinstance(definition, CodeDefinition) and definition == template.definition:
+        from_thread.run(server.scorers.sandbox.check, definition)
+    return server.db.commit(templates.create, caller, template, body.name, definition, body.metadata)
 
 
 def _edit(

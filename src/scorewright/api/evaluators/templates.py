@@ -1,0 +1,58 @@
+"""The gallery of templates."""
+
+from typing import Any
+
+import sqlalchemy as sa
+from anyio import from_thread
+
+from scorewright.api.evaluators import shapes
+from scorewright.api.services import Server, Viewer
+from scorewright.api.wire import Id, Reply, router
+from scorewright.datasets import queries as examples
+from scorewright.datasets import store as datasets
+from scorewright.datasets.queries import ExampleQuery
+from scorewright.errors import Invalid
+from scorewright.evaluators import templates
+from scorewright.evaluators.templates import Source, Template
+
+routes = router("Evaluators", "/platform/evaluators/templates")
+
+
+@routes.get("")
+def list_templates(
+    server: Server,
+    caller: Viewer,
+    search: str = "",
+    session_id: Id | None = None,
+    dataset_id: Id | None = None,
+    connection: str | None = None,
+) -> Reply:
+    """Given a project, a dataset or a connection, each template that cannot work there has an `unusable_reason`."""
+    if session_id and dataset_id:
+        raise Invalid("Give session_id or dataset_id, not both.")
+    reasons: dict[str, str] = {}
+    if session_id or dataset_id or connection:
+        tier, connections = from_thread.run(server.scorers.sandbox.tier), server.scorers.connections
+        with server.db.read() as conn:
+            source = _source(conn, caller.workspace_id, session_id, dataset_id)
+            reasons = templates.unusable_reasons(
+                conn, connections, caller.workspace_id, source, tier, connection or None
+            )
+    found = [_shown(each) | {"unusable_reason": reasons.get(each.id)} for each in templates.search(search)]
+    return Reply({"templates": found, "categories": templates.CATEGORIES})
+
+
+def _source(conn: sa.Connection, workspace_id: str, project_id: str | None, dataset_id: str | None) -> Source | None:
+    if dataset_id:
+        query = ExampleQuery(workspace_id=workspace_id, dataset_id=datasets.get(conn, workspace_id, dataset_id).id)
+        return Source.of_examples(examples.page(conn, query, limit=Source.RECENT_EXAMPLES, newest_first=True))
+    return Source.of_project(conn, workspace_id, project_id) if project_id else None
+
+
+def _shown(template: Template) -> dict[str, Any]:
+    return {
+        **template.model_dump(exclude={"definition"}),
+        "feedback_keys": template.feedback_keys,
+        "rule": template.rule.model_dump(),
+        **shapes._definition(template.definition, ""),
+    }

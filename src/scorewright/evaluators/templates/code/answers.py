@@ -1,0 +1,38 @@
+"""Helpers: the answer in a run's or an example's outputs."""
+
+import json
+
+from .messages import last_turn, messages_in, text_of
+
+# Where the answer is looked for, in this order. Put your application's own field first if it is not here.
+ANSWER_FIELDS = ("answer", "final_answer", "final_output", "output", "outputs", "response", "result", "reply", "text")
+
+
+def answer_of(outputs):
+    """A named field, else the assistant's last message, else the only field, else all of them. None if empty."""
+    if not outputs:
+        return None
+    for name in ANSWER_FIELDS:
+        if name in outputs:
+            return unwrapped(outputs[name])
+    if messages_in(outputs):
+        return unwrapped(outputs)
+    if "content" in outputs:
+        return unwrapped(outputs["content"])
+    return unwrapped(next(iter(outputs.values()))) if len(outputs) == 1 else outputs
+
+
+def unwrapped(value):
+    """The reply's text if the value holds messages, and otherwise the value. A reply that only calls tools is None."""
+    messages = messages_in(value)
+    if not messages:
+        return value
+    replies = [message for message in last_turn(messages) if message["role"] == "assistant"]
+    if not replies:
+        return None
+    text = text_of(replies[-1])
+    return None if not text and (replies[-1].get("tool_calls") or replies[-1].get("content")) else text
+
+
+def as_text(value):
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, sort_keys=True)

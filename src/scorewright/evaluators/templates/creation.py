@@ -1,0 +1,56 @@
+"""From a template to an ordinary evaluator."""
+
+from dataclasses import asdict
+from typing import Any
+
+import sqlalchemy as sa
+
+from scorewright import clock, ids
+from scorewright.db import dialect_of
+from scorewright.evaluators import store
+from scorewright.evaluators.definitions import Definition
+from scorewright.evaluators.store import Evaluator
+from scorewright.evaluators.templates.template import Template
+from scorewright.scorers.judge import JudgeDefinition
+from scorewright.traces.feedback_configs import Config
+from scorewright.traces.tables import feedback_configs
+from scorewright.workspaces.access import Caller
+
+
+def create(
+    conn: sa.Connection,
+    caller: Caller,
+    template: Template,
+    name: str | None = None,
+    definition: Definition | None = None,
+    metadata: dict[str, Any] | None = None,
+) -> Evaluator:
+    """`definition` is the template's with the user's edits, which the caller has checked."""
+    name = template.name if name is None else name
+    metadata = {**(metadata or {}), "template": template.id}
+    evaluator = store.create(conn, caller, name, definition or template.definition, metadata)
+    for key, is_lower_better in template.is_lower_score_better.items():
+        if key in evaluator.feedback_keys:
+            config = {"type": "continuous", **_range(evaluator.definition, key)}
+            _offer(conn, Config(ids.new(), caller.workspace_id, key, config, is_lower_better, False, clock.now()))
+    return evaluator
+
+
+def _range(definition: Definition, key: str) -> dict[str, float]:
+    for field in definition.feedback if isinstance(definition, JudgeDefinition) else ():
+        if field.key == key and field.type == "continuous":
+            return field.model_dump(include={"min", "max"}, exclude_none=True)
+    return {"min": 0, "max": 1}
+
+
+def _offer(conn: sa.Connection, config: Config) -> None:
+    """A key that has a configuration keeps it, and takes the direction only if it has none and is not enforced."""
+    stored = feedback_configs.c
+    insert = dialect_of(conn).insert(feedback_configs).values(asdict(config))
+    conn.execute(
+        insert.on_conflict_do_update(
+            index_elements=[stored.workspace_id, stored.key],
+            set_={"is_lower_score_better": config.is_lower_score_better, "modified_at": config.modified_at},
+            where=stored.is_lower_score_better.is_(None) & ~stored.is_enforced,
+        )
+    )

@@ -1,0 +1,129 @@
+"""Why a template cannot work on a project or dataset, or with a model. Recent runs stand for those to come."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar, Protocol
+
+import sqlalchemy as sa
+
+from scorewright.errors import Invalid
+from scorewright.evaluators import definitions, model_choice
+from scorewright.evaluators.templates import catalogue
+from scorewright.evaluators.templates.template import Need, Template
+from scorewright.scorers.code import CodeDefinition, Tier
+from scorewright.scorers.judge import JudgeDefinition
+from scorewright.traces import conversation, documents, projects, queries
+from scorewright.traces.queries import RunQuery
+from scorewright.traces.run import Run
+from scorewright.workspaces.connections import Connections
+
+_RECENT_RUNS = 1000
+_RECENT_TURNS = 50
+_WITHOUT_AUDIO = ("anthropic", "bedrock")
+_MEDIA: tuple[Need, ...] = ("image", "audio")
+
+
+class _Example(Protocol):
+    @property
+    def outputs(self) -> str | None: ...
+    @property
+    def attachments(self) -> Mapping[str, Mapping[str, str]] | None: ...
+
+
+@dataclass(frozen=True)
+class Source:
+    """What a project or dataset lacks. One that is still empty is given the benefit of the doubt."""
+
+    RECENT_EXAMPLES: ClassVar[int] = 100
+
+    lacks: Mapping[str, str]
+    """The reason, by need or by view of a thread."""
+
+    @classmethod
+    def of_project(cls, conn: sa.Connection, workspace_id: str, project_id: str) -> "Source":
+        projects.get(conn, workspace_id, project_id)
+        query = RunQuery(workspace_id=workspace_id, project_ids=[project_id])
+        recent, _ = queries.page(conn, query, limit=_RECENT_RUNS)
+        lacks = {"reference": "It compares with a reference, which only a dataset's examples have."}
+        if not recent:
+            return cls(lacks)
+        roots, _ = queries.page(conn, replace(query, is_root=True), limit=_RECENT_RUNS)
+        turns = [run for run in roots if run.thread_id][:_RECENT_TURNS]
+        run_types = {run.run_type for run in recent}
+        if not turns:
+            lacks["thread"] = "It reads a thread, and no recent trace has a thread_id in its metadata."
+        elif not _hold_messages(conn, turns):
+            lacks["all_messages"] = conversation.EXPECTED
+        if run_types.isdisjoint(("llm", "tool")):
+            lacks["trajectory"] = "It reads model and tool runs, and no recent trace has any."
+        if "retriever" not in run_types:
+            lacks["retriever"] = 'It reads retrieved documents, and no recent trace has a run of type "retriever".'
+        if not any(run.total_tokens or run.total_cost is not None for run in recent):
+            lacks["stats"] = "It reads tokens and costs, and no recent run reports any."
+        files = documents.list_attachments(conn, [run.seq for run in recent])
+        return cls(lacks | _lacking_media((file.mime_type for file in files), "run"))
+
+    @classmethod
+    def of_examples(cls, recent: Sequence[_Example]) -> "Source":
+        """From a dataset's newest examples, of which `RECENT_EXAMPLES` are enough."""
+        lacks = {"thread": "It reads a thread, and a dataset has no threads."}
+        if not recent:
+            return cls(lacks)
+        if all(example.outputs in (None, "{}") for example in recent):
+            lacks["reference"] = "It compares with a reference, and the dataset's recent examples have no outputs."
+        files = [file for example in recent for file in (example.attachments or {}).values()]
+        return cls(lacks | _lacking_media((file["mime_type"] for file in files), "example"))
+
+
+def unusable_reasons(
+    conn: sa.Connection,
+    connections: Connections,
+    workspace_id: str,
+    source: Source | None,
+    tier: Tier,
+    connection: str | None = None,
+) -> dict[str, str]:
+    """By id, for each template that cannot work. `connection` is the judges' by name or id, if not the default."""
+    reasons = {}
+    for template in catalogue.all():
+        reason = source and _lack(template, source)
+        definition = template.definition
+        if not reason and isinstance(definition, JudgeDefinition):
+            chosen = definition.model_copy(update={"connection": connection})
+            reason = _model_fault(conn, connections, workspace_id, chosen, "audio" in template.needs)
+        if not reason and isinstance(definition, CodeDefinition) and definition.dependencies and tier is Tier.MONTY:
+            reason = f"It imports {definition.dependencies}, and this server's sandbox, Monty, has no packages."
+        if reason:
+            reasons[template.id] = reason
+    return reasons
+
+
+def _lack(template: Template, source: Source) -> str | None:
+    views = definitions.thread_views(template.definition) if "thread" in template.needs else ()
+    return next((source.lacks[each] for each in (*template.needs, *views) if each in source.lacks), None)
+
+
+def _model_fault(
+    conn: sa.Connection, connections: Connections, workspace_id: str, judge: JudgeDefinition, needs_audio: bool
+) -> str | None:
+    try:
+        connection = model_choice.resolve(conn, connections, workspace_id, judge).connection
+    except Invalid as error:
+        return str(error)
+    if needs_audio and connection.provider in _WITHOUT_AUDIO:
+        return f'It listens to audio, which the connection "{connection.name}" ({connection.provider}) does not take.'
+    return None
+
+
+def _hold_messages(conn: sa.Connection, turns: Sequence[Run]) -> bool:
+    return any(
+        conversation.messages_of(inputs) or conversation.messages_of(outputs)
+        for inputs, outputs, _ in documents.contents(conn, turns)
+    )
+
+
+def _lacking_media(mime_types: Iterable[str], holder: str) -> dict[str, str]:
+    kinds = {mime_type.lower().partition("/")[0] for mime_type in mime_types}
+    return {
+        kind: f"It reads {kind} attachments, and no recent {holder} has one." for kind in _MEDIA if kind not in kinds
+    }

@@ -1,0 +1,60 @@
+"""What a template says of itself."""
+
+from typing import Literal, get_args
+
+from pydantic import BaseModel, SkipValidation
+
+from scorewright.evaluators import definitions
+from scorewright.evaluators.definitions import Definition
+
+Category = Literal[
+    "Security",
+    "Safety",
+    "Quality",
+    "Conversation",
+    "Trajectory",
+    "Image Evaluations",
+    "Voice Evaluation",
+    "RAG",
+    "Format",
+    "Budgets",
+    "Tuned",
+]
+CATEGORIES: tuple[Category, ...] = get_args(Category)
+"""In the gallery's order. Recommended comes before them all, and is made of the templates that say they are."""
+
+Need = Literal["reference", "thread", "image", "audio", "children", "retriever", "stats"]
+
+
+class RuleSettings(BaseModel, frozen=True, extra="forbid"):
+    """What a rule for the template should start with, under the names that `POST /runs/rules` takes."""
+
+    filter: str | None = None
+    group_by: Literal["thread_id"] | None = None
+    include_extended_stats: bool = False
+
+
+class Template(BaseModel, frozen=True, extra="forbid"):
+    id: str
+    name: str
+    category: Category
+    description: str
+    is_recommended: bool = False
+    needs: tuple[Need, ...] = ()
+    """What it cannot score without, besides a run's inputs and outputs."""
+    is_lower_score_better: dict[str, bool]
+    """By feedback key. A key that gives labels has no direction, and is left out."""
+    definition: SkipValidation[Definition]
+
+    @property
+    def feedback_keys(self) -> list[str]:
+        return definitions.feedback_keys(self.definition, self.name)
+
+    @property
+    def rule(self) -> RuleSettings:
+        if "thread" in self.needs:
+            return RuleSettings(group_by="thread_id")
+        if "image" in self.needs or "audio" in self.needs:
+            # Files are attached at any depth, and a run without one is skipped at no cost.
+            return RuleSettings()
+        return RuleSettings(filter="eq(is_root, true)", include_extended_stats="stats" in self.needs)
