@@ -15,9 +15,12 @@ from scorewright.api import application
 from scorewright.api.services import Services
 from scorewright.batching import Batcher
 from scorewright.db import Database
-from scorewright.engine import Engine
+from scorewright.engine import Engine, housekeeping
+from scorewright.engine.courier import Courier
 from scorewright.engine.scorers import Scorers
 from scorewright.errors import Invalid
+from scorewright.rules.webhooks import Sender
+from scorewright.rules.webhooks.addresses import Policy
 from scorewright.scorers.code import Limits, Sandbox
 from scorewright.scorers.models import Connection, default_connection
 from scorewright.scorers.tuned import TunedModels
@@ -38,6 +41,7 @@ _REQUESTS_PER_COMMIT = 64
 def opened(settings: Settings) -> Iterator[tuple[Services, Caller]]:
     """Open the store, making or upgrading it as needed. Also gives the first workspace's admin."""
     default_judge = _default_judge(settings)
+    Policy(settings.webhook_private_hosts)  # A mistake in the list stops the start.
     data_dir = settings.data_dir.expanduser().absolute()
     if not settings.database_url:
         try:
@@ -72,8 +76,13 @@ async def scoring(services: Services) -> AsyncIterator[None]:
     """Run the engine on the current event loop."""
     # Threads mostly wait for the database, so the default of a few per core would queue ingest behind the engine.
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
+    courier = Courier(services.db, services.secret_key, Sender(services.settings.webhook_private_hosts))
     try:
-        async with Engine(services.db, services.scorers, services.settings).running():
+        async with (
+            courier.running(),
+            housekeeping.running(services.db),
+            Engine(services.db, services.scorers, services.settings).running(),
+        ):
             yield
     finally:
         await services.scorers.close()

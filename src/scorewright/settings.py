@@ -44,6 +44,8 @@ class Settings(BaseSettings):
     sandbox_processes: int = Field(default=64, gt=0)
     sandbox_packages: Words = ()
 
+    webhook_private_hosts: Words = ()
+
 
 def load(**options: Any) -> Settings:
     """Read the environment. Options that are not None win over it."""

@@ -11,7 +11,8 @@ def test_stats_can_be_narrowed_to_some_traces_with_their_feedback(ws, options):
     whole, narrowed = ws.get(path, include_stats=True), ws.get(path, include_stats=True, **options)
     assert (whole["run_count"], whole["feedback_stats"]["ok"]["avg"]) == (2, 0.5)
     assert (narrowed["run_count"], narrowed["feedback_stats"]["ok"]["avg"]) == (1, 1)
-    assert ws.get("/v2/sessions", include_stats=True, **options)["items"] == [narrowed]
+    in_v2 = narrowed | {"trace_tier": "SHORT_LIVED"}
+    assert ws.get("/v2/sessions", include_stats=True, **options)["items"] == [in_v2]
 
 
 def test_projects_are_listed_newest_first_or_by_name(ws):

@@ -8,6 +8,7 @@ from fastapi import FastAPI
 
 from scorewright.api import (
     attachments,
+    composites,
     datasets,
     failures,
     feedback,
@@ -44,6 +45,7 @@ _PARTS = (
     projects,
     trends,
     datasets,
+    composites,
     feedback,
     feedback_configs,
     spend,

@@ -5,21 +5,44 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 import sqlalchemy as sa
-from fastapi import Depends, Query
+from fastapi import Depends, Query, Request
 from pydantic import Field
 
 from scorewright import clock, ids
 from scorewright.api.ingest.run_json import agent_project
+from scorewright.api.retention import V1_TIERS, V2_TIERS, parse_tier
 from scorewright.api.services import Admin, Db, Editor, Viewer
-from scorewright.api.wire import Body, Id, Ids, Limit, ObjectText, Offset, Reply, Time, Unsupported, cursor_page, router
+from scorewright.api.wire import (
+    Body,
+    Id,
+    Ids,
+    Limit,
+    ObjectText,
+    Offset,
+    Reply,
+    Time,
+    Unsupported,
+    checked,
+    cursor_page,
+    router,
+)
 from scorewright.datasets import store as datasets
-from scorewright.errors import NotFound
+from scorewright.errors import Invalid, NotFound
 from scorewright.rules import experiment_progress
 from scorewright.settings import MAX_IDLE_SECONDS
-from scorewright.traces import projects, stats
+from scorewright.traces import projects, retention, stats
 from scorewright.traces.projects import Project
+from scorewright.workspaces.store import Tier
 
 routes = router("Projects")
+
+
+def _parse_own_tier(name: Any) -> Tier | None:
+    return None if name == "default" else parse_tier(name)
+
+
+def _refuse_own_period(_: Any) -> None:
+    raise Invalid("The days are the workspace's. An admin sets them with PUT /settings/expiry.")
 
 
 class ProjectChanges(Body):
@@ -28,6 +51,8 @@ class ProjectChanges(Body):
     extra: dict[str, Any] | None = None
     end_time: Time | None = None
     thread_idle_seconds: float | None = Field(default=None, ge=0, le=MAX_IDLE_SECONDS)
+    trace_tier: Annotated[Tier | None, checked(_parse_own_tier)] = None
+    longlived_ttl_days: Annotated[None, checked(_refuse_own_period)] = Field(default=None, exclude=True)
 
 
 class NewProject(ProjectChanges):
@@ -46,16 +71,28 @@ class StatsOptions:
     stats_filter: str | None = None
 
 
+async def _tier_names(request: Request) -> dict[Tier, str]:
+    return V2_TIERS if "/v2/sessions" in request.url.path else V1_TIERS
+
+
 Stats = Annotated[StatsOptions, Depends()]
+TierNames = Annotated[dict[Tier, str], Depends(_tier_names)]
 
 
 @routes.post("/v2/sessions")
 @routes.post("/sessions")
-def create_project(body: NewProject, db: Db, caller: Editor, upsert: bool = False) -> Reply:
+def create_project(body: NewProject, db: Db, caller: Editor, tiers: TierNames, upsert: bool = False) -> Reply:
     if body.reference_dataset_id:
         db.query(datasets.get, caller.workspace_id, body.reference_dataset_id)
-    project = Project(workspace_id=caller.workspace_id, **dict(body))
-    return Reply(_shown(db.commit(projects.create, project, upsert=upsert)))
+    fields = body.model_dump(exclude={"trace_tier"})
+
+    def create(conn: sa.Connection) -> Reply:
+        project = projects.create(conn, Project(workspace_id=caller.workspace_id, **fields), upsert=upsert)
+        if body.trace_tier and project.id == body.id:
+            project = retention.set_project_tier(conn, caller, project, body.trace_tier)
+        return Reply(_shown(conn, project, tiers))
+
+    return db.commit(create)
 
 
 @routes.get("/sessions")
@@ -63,6 +100,7 @@ def list_projects(
     db: Db,
     caller: Viewer,
     options: Stats,
+    tiers: TierNames,
     id: Ids = None,
     name: str | None = None,
     name_contains: str | None = None,
@@ -89,7 +127,7 @@ def list_projects(
             metadata=metadata,
         )
         found.sort(key=lambda project: getattr(project, sort_by), reverse=sort_by_desc)
-        return Reply([_described(conn, project, options) for project in found[offset : offset + limit]])
+        return Reply([_described(conn, project, options, tiers) for project in found[offset : offset + limit]])
 
 
 @routes.get("/v2/sessions")
@@ -97,6 +135,7 @@ def list_projects_v2(
     db: Db,
     caller: Viewer,
     options: Stats,
+    tiers: TierNames,
     id: Ids = None,
     name: str | None = None,
     name_contains: str | None = None,
@@ -124,7 +163,7 @@ def list_projects_v2(
         found = [project for project in found if not type or _type_of(project) in type]
         found.sort(key=lambda project: getattr(project, sort_by.lower()), reverse=sort_order == "desc")
         page, next_cursor = cursor_page(found, cursor, page_size)
-        return Reply({"items": [_described(conn, each, options) for each in page], "next_cursor": next_cursor})
+        return Reply({"items": [_described(conn, each, options, tiers) for each in page], "next_cursor": next_cursor})
 
 
 @routes.get("/sessions/resolutions")
@@ -141,9 +180,9 @@ def resolve_address(
 
 @routes.get("/v2/sessions/{project_id}")
 @routes.get("/sessions/{project_id}")
-def read_project(project_id: Id, db: Db, caller: Viewer, options: Stats) -> Reply:
+def read_project(project_id: Id, db: Db, caller: Viewer, options: Stats, tiers: TierNames) -> Reply:
     with db.read() as conn:
-        return Reply(_described(conn, projects.get(conn, caller.workspace_id, project_id), options))
+        return Reply(_described(conn, projects.get(conn, caller.workspace_id, project_id), options, tiers))
 
 
 @routes.get("/sessions/{project_id}/progress")
@@ -155,8 +194,16 @@ def read_experiment_progress(project_id: Id, db: Db, caller: Viewer) -> Reply:
 
 @routes.patch("/v2/sessions/{project_id}")
 @routes.patch("/sessions/{project_id}")
-def update_project(project_id: Id, body: ProjectChanges, db: Db, caller: Editor) -> Reply:
-    return Reply(_shown(db.commit(projects.update, caller.workspace_id, project_id, body.given())))
+def update_project(project_id: Id, body: ProjectChanges, db: Db, caller: Editor, tiers: TierNames) -> Reply:
+    changes = {name: value for name, value in body.given().items() if name != "trace_tier"}
+
+    def update(conn: sa.Connection) -> Reply:
+        project = projects.update(conn, caller.workspace_id, project_id, changes)
+        if "trace_tier" in body.model_fields_set:
+            project = retention.set_project_tier(conn, caller, project, body.trace_tier)
+        return Reply(_shown(conn, project, tiers))
+
+    return db.commit(update)
 
 
 @routes.delete("/v2/sessions/{project_id}")
@@ -176,13 +223,12 @@ def delete_projects(session_ids: Annotated[list[Id], Query()], db: Db, caller: A
     return Reply({"statuses": [{"id": project_id, "status": "DELETED"} for project_id in session_ids]})
 
 
-def _described(conn: sa.Connection, project: Project, options: StatsOptions) -> dict[str, Any]:
+def _described(conn: sa.Connection, project: Project, options: StatsOptions, tiers: dict[Tier, str]) -> dict[str, Any]:
+    shown = _shown(conn, project, tiers)
     if not options.include_stats:
-        return _shown(project)
+        return shown
     summary = stats.of_project(conn, project.workspace_id, project.id, options.stats_start_time, options.stats_filter)
-    return (
-        _shown(project) | summary | {"experiment_progress": project.reference_dataset_id and _progress(conn, project)}
-    )
+    return shown | summary | {"experiment_progress": project.reference_dataset_id and _progress(conn, project)}
 
 
 def _progress(conn: sa.Connection, experiment: Project) -> dict[str, Any]:
@@ -191,7 +237,7 @@ def _progress(conn: sa.Connection, experiment: Project) -> dict[str, Any]:
         {
             "rule_id": each.rule.id,
             "evaluator_id": each.rule.evaluator_id,
-            "evaluator_name": each.rule.evaluator.name,
+            "evaluator_name": each.rule.required_evaluator.name,
             "expected": each.expected,
             "scored": each.statuses["scored"],
             "statuses": each.statuses,
@@ -204,13 +250,13 @@ def _progress(conn: sa.Connection, experiment: Project) -> dict[str, Any]:
         "evaluator_progress": {
             key: each.statuses["scored"] / max(each.expected, 1)
             for each in progress.rules
-            for key in each.rule.evaluator.feedback_keys
+            for key in each.rule.required_evaluator.feedback_keys
         },
         "rules": by_rule,
     }
 
 
-def _shown(project: Project) -> dict[str, Any]:
+def _shown(conn: sa.Connection, project: Project, tiers: dict[Tier, str]) -> dict[str, Any]:
     return {
         "id": project.id,
         "tenant_id": project.workspace_id,
@@ -220,6 +266,8 @@ def _shown(project: Project) -> dict[str, Any]:
         "extra": project.extra,
         "reference_dataset_id": project.reference_dataset_id,
         "thread_idle_seconds": project.thread_idle_seconds,
+        "trace_tier": tiers[retention.default_tier(conn, project)],
+        "has_own_trace_tier": project.trace_tier is not None,
         "num_examples": project.num_examples,
         "num_repetitions": project.num_repetitions,
         "start_time": clock.to_datetime(project.start_time),

@@ -78,7 +78,8 @@ def _shown(
     attached = rules.find(conn, workspace_id)
     standings = limits.standings(conn, workspace_id, attached)
     names = rules.resource_names(conn, workspace_id, {g.latest.project_id or g.latest.dataset_id or "" for g in groups})
-    names |= {rule.id: rule.name for rule in attached} | {rule.evaluator_id: rule.evaluator.name for rule in attached}
+    names |= {rule.id: rule.name for rule in attached}
+    names |= {rule.evaluator.id: rule.evaluator.name for rule in attached if rule.evaluator}
     shown = []
     for group in groups:
         row, spent = group.latest, group.spent_by_day.total()

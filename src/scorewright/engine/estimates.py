@@ -5,14 +5,13 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from scorewright.engine import subjects
-from scorewright.engine.scorers import scorer_of
 from scorewright.engine.subjects import Reading
 from scorewright.evaluators import model_choice
-from scorewright.evaluators.definitions import ModelDefinition
 from scorewright.rules import backfills
 from scorewright.rules.backfills import Scope
 from scorewright.rules.rule import Rule
 from scorewright.scorers.contract import Subject
+from scorewright.scorers.remote import scorer_of
 from scorewright.traces.run import Run
 from scorewright.traces.tables import runs
 from scorewright.workspaces.connections import Connections
@@ -30,8 +29,8 @@ class Estimate:
 def of_backfill(conn: sa.Connection, connections: Connections, rule: Rule, scope: Scope) -> Estimate:
     wanted = backfills.would_score(conn, rule, scope)
     count = conn.execute(sa.select(sa.func.count()).where(*wanted)).scalar_one()
-    definition = rule.evaluator.definition
-    if not isinstance(definition, ModelDefinition) or not count:
+    definition = rule.model_definition
+    if definition is None or not count:
         return Estimate(count, 0)
     model = model_choice.resolve(conn, connections, rule.workspace_id, definition)
     if model.price is None:

@@ -60,18 +60,18 @@ class Lanes:
         """How many more jobs the lane can take now."""
         in_flight = len(self._in_flight.get(lane, ()))
         most = self._batch_sizes.get(lane, _MAX_BATCH)
-        if not isinstance(rule.evaluator.definition, ModelDefinition):
+        if rule.model_definition is None:
             return 0 if in_flight else most
         if (connection := self._connections.get(rule.id)) is None:
             return 0 if in_flight else 1
-        if self._scorers.models.paused_for(connection) or in_flight > connection.concurrency:
+        if self._scorers.models.is_paused(connection) or in_flight > connection.concurrency:
             return 0
         # A few more than can be called at once, so that no slot stands empty while the next are leased.
         return min(most, connection.concurrency + connection.concurrency // 4 + 1 - in_flight)
 
     def start(self, lane: Lane, rule: Rule, leased: Sequence[Job]) -> None:
         self._in_flight[lane].update(leased)
-        self._spawn(lane, rule, leased, self._work(lane, rule, leased))
+        self._spawn(lane, rule, leased, (self._work if rule.evaluator else self._act)(lane, rule, leased))
 
     async def drain(self, seconds: float) -> None:
         """Let the work in flight finish, and give back what does not."""
@@ -113,7 +113,8 @@ class Lanes:
             model, loaded = await asyncio.to_thread(self._db.query, self._load, rule, leased)
         results = [Result(job, run, subject) for job, run, subject in loaded if isinstance(subject, Skipped)]
         ready = [(job, run, subject) for job, run, subject in loaded if isinstance(subject, Subject)]
-        definition, called = rule.evaluator.definition, set()
+        evaluator = rule.required_evaluator
+        definition, called = evaluator.definition, set()
         if isinstance(definition, ModelDefinition):
             assert model
             self._connections[rule.id] = model.connection
@@ -122,7 +123,7 @@ class Lanes:
                 self._spawn(lane, rule, [each[0]], self._call(lane, rule, definition, model, each))
         elif ready:
             batch = [subject for _, _, subject in ready]
-            outcomes = await self._scorers.score(definition, rule.evaluator.name, batch, owner=rule.evaluator_id)
+            outcomes = await self._scorers.score(definition, evaluator.name, batch, owner=evaluator.id)
             results += [Result(job, run, outcome) for (job, run, _), outcome in zip(ready, outcomes, strict=False)]
         if results:
             await self._recorder.submit((rule, results))
@@ -135,6 +136,13 @@ class Lanes:
         elif (size := self._batch_sizes.pop(lane, _MAX_BATCH) * 2) < _MAX_BATCH:
             self._batch_sizes[lane] = size
         self._forget(lane, rule, rest)
+
+    async def _act(self, lane: Lane, rule: Rule, leased: Sequence[Job]) -> None:
+        """A rule with no evaluator does all of its work as its jobs are recorded."""
+        if rest := await asyncio.to_thread(self._db.commit, recording.record_actions, rule, leased):
+            await self._releaser.submit((rest, 0, None))
+        self._batch_sizes.pop(lane, None)
+        self._forget(lane, rule, leased)
 
     async def _call(self, lane: Lane, rule: Rule, definition: ModelDefinition, model: Model, loaded: Loaded) -> None:
         job, run, subject = loaded
@@ -152,8 +160,8 @@ class Lanes:
     def _load(
         self, conn: sa.Connection, rule: Rule, leased: Sequence[Job]
     ) -> tuple[Model | None, list[tuple[Job, Run, Subject | Skipped]]]:
-        definition, model = rule.evaluator.definition, None
-        if isinstance(definition, ModelDefinition):
+        definition, model = rule.model_definition, None
+        if definition:
             model = model_choice.resolve(conn, self._scorers.connections, rule.workspace_id, definition)
         return model, subjects.of_jobs(conn, rule, leased)
 

@@ -9,14 +9,14 @@ import sqlalchemy as sa
 
 from scorewright import ids, jsontext
 from scorewright.evaluators import store as evaluators
-from scorewright.rules import backfills, jobs
+from scorewright.rules import actions, backfills, jobs
 from scorewright.rules import store as rules
 from scorewright.rules.jobs import Ending, Job, Status
 from scorewright.rules.rule import Rule
 from scorewright.scorers.contract import Blocked, Failed, Held, NotApplicable, Outcome, Score, Scored, Skipped
 from scorewright.spend import ledger
 from scorewright.spend.ledger import Account, Settlement
-from scorewright.traces import changes, feedback
+from scorewright.traces import changes, feedback, queries
 from scorewright.traces.changes import Cause
 from scorewright.traces.feedback import NewFeedback
 from scorewright.traces.run import Run
@@ -52,6 +52,22 @@ def record(
             _record(conn, rule, [result for result in by_rule[rule] if (result.job.seq, result.job.lease) in held])
 
 
+def record_actions(conn: sa.Connection, rule: Rule, leased: Sequence[Job]) -> list[Job]:
+    """End the jobs of a rule with no evaluator. Returns those that were too much for one transaction."""
+    if not rules.lock(conn, rule.id):
+        return []
+    held = jobs.still_held(conn, leased)
+    leased = [job for job in leased if (job.seq, job.lease) in held]
+    found = queries.by_seq(conn, [job.run_seq for job in leased])
+    taken = {run.seq: run for run in next(queries.by_size(found.values()), [])}
+    matched = [(job, taken[job.run_seq]) for job in leased if job.run_seq in taken]
+    errors = actions.apply(conn, rule, matched)
+    endings = [Ending(job, "failed" if job in errors else "applied", errors.get(job)) for job, _ in matched]
+    jobs.end(conn, endings, None)
+    _count_for_backfills(conn, endings)
+    return [job for job in leased if job.run_seq not in taken]
+
+
 def _record(conn: sa.Connection, rule: Rule, results: list[Result]) -> None:
     answered = jobs.newest_answers(conn, rule.id, [result.run.seq for result in results])
     newest = dict(answered)
@@ -73,9 +89,17 @@ def _record(conn: sa.Connection, rule: Rule, results: list[Result]) -> None:
     for cause, answering in answers.items():
         _replace_feedback(conn, rule, answering, cause, [r.run.seq for r in answering if r.run.seq in answered])
 
+    if rule.extend_evaluator_trace_retention:
+        actions.extend_retention(conn, rule, [result.run for result in results if isinstance(result.outcome, Scored)])
+    actions.apply(conn, rule, [(result.job, result.run) for result in results])
+
     statuses = Counter(ending.status for ending in endings)
     failures = statuses["failed"] + statuses["blocked"]
     ledger.count_jobs(conn, Account.of(rule), statuses["scored"] + statuses["not_applicable"] + failures, failures)
+    _count_for_backfills(conn, endings)
+
+
+def _count_for_backfills(conn: sa.Connection, endings: Sequence[Ending]) -> None:
     finished = Counter(ending.job.backfill_seq for ending in endings)
     failed = Counter(ending.job.backfill_seq for ending in endings if ending.status == "failed")
     for backfill_seq in filter(None, finished):
@@ -109,7 +133,7 @@ def _replace_feedback(
     feedback.save(conn, rule.workspace_id, items, cause=cause)
     if rule.group_by:
         feedback.supersede_earlier(conn, rule.id, rule.resource_id, {result.run.thread_id or "" for result in results})
-    evaluators.learn_keys(conn, rule.evaluator, {item.key for item, _ in items})
+    evaluators.learn_keys(conn, rule.required_evaluator, {item.key for item, _ in items})
     if earlier:
         gone = ((row.project_id, row.run_seq) for row in earlier.values())
         changes.note(conn, gone, feedback_keys={key for _, key in earlier}, cause=cause)

@@ -30,7 +30,9 @@ class Reading:
 
     @classmethod
     def of(cls, rule: Rule) -> "Reading":
-        return cls(rule.evaluator.definition, rule.include_extended_stats, bool(rule.dataset_id), bool(rule.group_by))
+        return cls(
+            rule.required_evaluator.definition, rule.include_extended_stats, bool(rule.dataset_id), bool(rule.group_by)
+        )
 
 
 def of_runs(conn: sa.Connection, reading: Reading, found: Sequence[Run]) -> list[Subject | Skipped]:

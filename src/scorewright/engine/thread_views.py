@@ -59,8 +59,7 @@ def _covered_turns(conn: sa.Connection, project: RunQuery, last_turns: Sequence[
     by_thread = threads.turns(conn, project, list({turn.thread_id or "" for turn in last_turns}))
     size = 0
     for last in last_turns:
-        earlier = by_thread.get(last.thread_id or "", ())
-        turns = [*(turn for turn in earlier if (turn.start_time, turn.seq) < (last.start_time, last.seq)), last]
+        turns = threads.up_to(last, by_thread.get(last.thread_id or "", ()))
         yield turns
         if (size := size + sum(turn.size for turn in turns)) > queries.MAX_LOADED_SIZE:
             return

@@ -6,7 +6,6 @@ from scorewright import filters
 from scorewright.datasets import store as datasets
 from scorewright.errors import Invalid
 from scorewright.evaluators import definitions, model_choice
-from scorewright.evaluators.definitions import ModelDefinition
 from scorewright.rules.rule import Rule
 from scorewright.scorers import code
 from scorewright.scorers.code import CodeDefinition
@@ -37,10 +36,10 @@ def check(conn: sa.Connection, connections: Connections, rule: Rule, *, needs_mo
 
 def check_model(conn: sa.Connection, connections: Connections, rule: Rule) -> None:
     """There is a model to call, and a price if a limit applies."""
-    definition, workspace = rule.evaluator.definition, workspaces.get(conn, rule.workspace_id)
+    definition, workspace = rule.model_definition, workspaces.get(conn, rule.workspace_id)
     if rule.spend_limit is not None and not workspace.tracks_spend:
         raise Invalid("A spend limit needs spend tracking, which is off in this workspace.")
-    if not isinstance(definition, ModelDefinition):
+    if definition is None:
         return
     model = model_choice.resolve(conn, connections, rule.workspace_id, definition)
     if model.price is None and (rule.spend_limit, workspace.default_spend_limit) != (None, None):
@@ -59,10 +58,12 @@ def _check_filters(rule: Rule) -> None:
 
 
 def _check_needs(rule: Rule) -> None:
-    definition = rule.evaluator.definition
-    needs, evaluator, named = definitions.needs(definition), f'"{rule.evaluator.name}"', f'the rule "{rule.name}"'
     if rule.group_by and rule.include_extended_stats:
         raise Invalid("Extended stats are for run-level rules, and cannot be included in a thread rule.")
+    if rule.evaluator is None:
+        return
+    definition = rule.evaluator.definition
+    needs, evaluator, named = definitions.needs(definition), f'"{rule.evaluator.name}"', f'the rule "{rule.name}"'
     if rule.group_by and isinstance(definition, CodeDefinition) and not code.takes_context(definition):
         raise Invalid(f"To read a thread in {named}, {evaluator} must define evaluate(ctx) and use ctx.all_messages.")
     if rule.group_by and isinstance(definition, TunedDefinition) and "thread" not in needs:

@@ -38,6 +38,8 @@ def of(conn: sa.Connection, experiment: Project) -> Progress:
     expected = max(started, (experiment.num_examples or 0) * (experiment.num_repetitions or 1))
     found = []
     for rule in store.find(conn, experiment.workspace_id, dataset_id=experiment.reference_dataset_id or ""):
+        if rule.evaluator is None:
+            continue
         own = sa.select(jobs.c.status).where(jobs.c.run_seq == runs.c.seq, jobs.c.rule_id == rule.id)
         newest = own.order_by(jobs.c.generation.desc()).limit(1).scalar_subquery().label("status")
         covered = sa.select(newest).where(in_experiment, *coverage.matches(rule, dialect_of(conn))).subquery()

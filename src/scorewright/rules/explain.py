@@ -22,6 +22,7 @@ _JOB_REASONS = {
     "queued": "The job is waiting for a worker.",
     "running": "A worker is scoring the run now.",
     "scored": "The run was scored.",
+    "applied": "The rule's actions were applied to the run.",
 }
 
 

@@ -19,7 +19,9 @@ from scorewright.traces.tables import runs
 
 TOPIC = "jobs"
 
-Status = Literal["queued", "running", "scored", "not_applicable", "skipped", "failed", "blocked", "held", "superseded"]
+Status = Literal[
+    "queued", "running", "scored", "applied", "not_applicable", "skipped", "failed", "blocked", "held", "superseded"
+]
 Lane = tuple[str, bool]
 """A rule's id, and whether these are its bulk jobs. Lanes take turns, so none waits for another to empty."""
 
@@ -155,7 +157,7 @@ def newest_answers(conn: sa.Connection, rule_id: str, run_seqs: Collection[int])
     return dict(conn.execute(query.group_by(jobs.c.run_seq)).all())
 
 
-def end(conn: sa.Connection, endings: Sequence[Ending], evaluator_version: int) -> None:
+def end(conn: sa.Connection, endings: Sequence[Ending], evaluator_version: int | None) -> None:
     now = clock.now()
     names = ("seq", "status", "reason", "scores", "log", "evaluator_version", "ended_at", "due_at", "lease")
     rows = [(e.job.seq, e.status, e.reason, e.scores, e.log, evaluator_version, now, None, None) for e in endings]

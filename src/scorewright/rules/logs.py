@@ -25,6 +25,7 @@ class Entry:
     reason: str | None
     scores: list[dict[str, Any]] | None
     log: dict[str, Any] | None
+    actions: dict[str, dict[str, Any]] | None
     run_id: str
     run_name: str
     trace_id: str

@@ -1,5 +1,6 @@
 """A rule, and what follows from its settings."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
@@ -7,7 +8,7 @@ from typing import Literal
 from scorewright import filters
 from scorewright.errors import Invalid
 from scorewright.evaluators import definitions
-from scorewright.evaluators.definitions import Definition
+from scorewright.evaluators.definitions import Definition, ModelDefinition
 from scorewright.evaluators.store import Evaluator
 from scorewright.traces.documents import Include
 from scorewright.traces.selection import Selection
@@ -25,7 +26,8 @@ class Rule:
     project_id: str | None = None
     dataset_id: str | None = None
     """It is attached to one or the other."""
-    evaluator_id: str
+    evaluator_id: str | None = None
+    """A rule with none has only actions."""
     name: str
     filter: str | None = None
     trace_filter: str | None = None
@@ -37,6 +39,16 @@ class Rule:
     """Nano-dollars a week. None means the workspace's default."""
     sampling_rate: float = 1.0
     include_extended_stats: bool = False
+    add_to_dataset_id: str | None = None
+    add_to_dataset_prefer_correction: bool = False
+    webhooks: Mapping[str, str] = field(default_factory=dict, compare=False)
+    """By id. These and the secret are encrypted, and `webhooks.saved` reads them."""
+    webhook_secret: str | None = None
+    extend_only: bool = False
+    """Upgrades every trace that it matches. The next three upgrade those that were scored, added or posted."""
+    extend_evaluator_trace_retention: bool = False
+    extend_dataset_trace_retention: bool = False
+    extend_webhook_trace_retention: bool = False
     is_enabled: bool = True
     is_transient: bool = False
     """It scores no live runs, and deletes itself when its backfill is done."""
@@ -44,8 +56,25 @@ class Rule:
     """When it was attached or last resumed. What came earlier is for a backfill."""
     created_at: int
     updated_at: int
-    evaluator: Evaluator = field(compare=False)
-    evaluator_version: int
+    evaluator: Evaluator | None = field(default=None, compare=False)
+    evaluator_version: int | None = None
+
+    @property
+    def required_evaluator(self) -> Evaluator:
+        """For work that makes no sense without one."""
+        if self.evaluator is None:
+            raise Invalid(f'The rule "{self.name}" has only actions, and no evaluator.')
+        return self.evaluator
+
+    @property
+    def model_definition(self) -> ModelDefinition | None:
+        """The evaluator's definition, if it calls a model."""
+        definition = self.evaluator.definition if self.evaluator else None
+        return definition if isinstance(definition, ModelDefinition) else None
+
+    @property
+    def has_actions(self) -> bool:
+        return bool(self.add_to_dataset_id or self.webhooks or self.extend_only)
 
     @cached_property
     def selection(self) -> Selection:
@@ -65,6 +94,8 @@ class Rule:
     @cached_property
     def include(self) -> Include:
         """What the evaluator is given of each run."""
+        if self.evaluator is None:
+            return Include(stats=self.include_extended_stats)
         return include_for(self.evaluator.definition, stats=self.include_extended_stats)
 
     @property

@@ -15,7 +15,7 @@ from scorewright.evaluators import store as evaluators
 from scorewright.evaluators.definitions import Definition
 from scorewright.evaluators.store import Evaluator
 from scorewright.evaluators.tables import evaluators as evaluator_table
-from scorewright.rules import checks, jobs, tuned_checks
+from scorewright.rules import action_checks, checks, jobs, tuned_checks
 from scorewright.rules.rule import Rule
 from scorewright.rules.tables import rules
 from scorewright.scorers.tuned import TunedDefinition
@@ -24,15 +24,17 @@ from scorewright.workspaces.access import Caller
 from scorewright.workspaces.connections import Connections
 
 
-def attach(conn: sa.Connection, connections: Connections, evaluator: Evaluator, **settings: Any) -> Rule:
-    """`settings` are fields of `Rule`."""
-    definition = evaluator.definition
+def attach(conn: sa.Connection, connections: Connections, evaluator: Evaluator | None, **settings: Any) -> Rule:
+    """`settings` are fields of `Rule`. With no evaluator, they include `workspace_id`."""
+    settings.setdefault("extend_evaluator_trace_retention", not settings.get("dataset_id"))
+    if evaluator:
+        settings["workspace_id"] = evaluator.workspace_id
+    definition = evaluator and evaluator.definition
     if isinstance(definition, TunedDefinition) and "thread" in definition.reads and settings.get("project_id"):
         settings["group_by"] = settings.get("group_by") or "thread_id"
     now = clock.now()
     rule = Rule(
         id=ids.new(),
-        workspace_id=evaluator.workspace_id,
         active_since=now,
         created_at=now,
         updated_at=now,
@@ -40,6 +42,7 @@ def attach(conn: sa.Connection, connections: Connections, evaluator: Evaluator, 
         **settings,
     )
     checks.check(conn, connections, rule)
+    action_checks.check(conn, None, rule)
     tuned_checks.check(conn, rule)
     conn.execute(rules.insert().values(_row(rule)))
     return rule
@@ -51,13 +54,15 @@ def update(conn: sa.Connection, connections: Connections, current: Rule, changes
     if (rule.project_id, rule.dataset_id) != (current.project_id, current.dataset_id):
         raise Invalid("A rule cannot move to another project or dataset. Attach the evaluator there with a new rule.")
     if rule.evaluator_id != current.evaluator_id:
-        rule = replace(rule, **_with(evaluators.get(conn, rule.workspace_id, rule.evaluator_id)))
+        evaluator = evaluators.get(conn, rule.workspace_id, rule.evaluator_id) if rule.evaluator_id else None
+        rule = replace(rule, **_with(evaluator))
         tuned_checks.check(conn, rule)
     if rule.is_enabled and not current.is_enabled:
         rule = replace(rule, active_since=now)
         wake(conn, jobs.TOPIC)
     # A rule whose model has gone can still be paused.
     checks.check(conn, connections, rule, needs_model=rule.is_enabled)
+    action_checks.check(conn, current, rule)
     # Only what changed is written, so that a pause is not undone by someone else's edit of the filter.
     before = _row(current)
     values = {name: value for name, value in _row(rule).items() if value != before[name] or name == "updated_at"}
@@ -123,8 +128,8 @@ def enabled(conn: sa.Connection) -> list[Rule]:
 
 
 _STAMP = sa.select(
-    sa.func.count(), sa.func.sum((rules.c.updated_at + evaluator_table.c.updated_at) % 10**12)
-).join_from(rules, evaluator_table)
+    sa.func.count(), sa.func.sum((rules.c.updated_at + sa.func.coalesce(evaluator_table.c.updated_at, 0)) % 10**12)
+).outerjoin_from(rules, evaluator_table)
 
 
 def stamp(conn: sa.Connection) -> object:
@@ -139,11 +144,14 @@ def lock(conn: sa.Connection, rule_id: str) -> bool:
 
 def _where(conn: sa.Connection, *conditions: Condition) -> list[Rule]:
     rows = conn.execute(rules.select().where(*conditions).order_by(rules.c.created_at, rules.c.id)).mappings().all()
-    by_id = evaluators.by_id(conn, {row["evaluator_id"] for row in rows})
-    return [Rule(**{**row, **_with(by_id[row["evaluator_id"]])}) for row in rows if row["evaluator_id"] in by_id]
+    by_id = evaluators.by_id(conn, {row["evaluator_id"] for row in rows} - {None})
+    known = [row for row in rows if row["evaluator_id"] is None or row["evaluator_id"] in by_id]
+    return [Rule(**{**row, **_with(by_id.get(row["evaluator_id"]))}) for row in known]
 
 
-def _with(evaluator: Evaluator) -> dict[str, Any]:
+def _with(evaluator: Evaluator | None) -> dict[str, Any]:
+    if evaluator is None:
+        return dict.fromkeys(("evaluator", "evaluator_id", "evaluator_version"))
     return {"evaluator": evaluator, "evaluator_id": evaluator.id, "evaluator_version": evaluator.version}
 
 

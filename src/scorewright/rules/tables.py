@@ -9,7 +9,7 @@ rules = sa.Table(
     owner("workspace_id", "workspaces.id", index=True),
     owner("project_id", "projects.id", nullable=True, index=True),
     owner("dataset_id", "datasets.id", nullable=True, index=True),
-    required("evaluator_id", sa.ForeignKey("evaluators.id"), index=True),
+    sa.Column("evaluator_id", sa.ForeignKey("evaluators.id"), index=True),
     required("name", UserText),
     sa.Column("filter", UserText),
     sa.Column("trace_filter", UserText),
@@ -19,6 +19,14 @@ rules = sa.Table(
     sa.Column("spend_limit", sa.BigInteger),
     required("sampling_rate", sa.Double),
     required("include_extended_stats", sa.Boolean),
+    sa.Column("add_to_dataset_id", Plain),
+    required("add_to_dataset_prefer_correction", sa.Boolean),
+    required("webhooks", Json),
+    sa.Column("webhook_secret", Plain),
+    required("extend_only", sa.Boolean),
+    required("extend_evaluator_trace_retention", sa.Boolean),
+    required("extend_dataset_trace_retention", sa.Boolean),
+    required("extend_webhook_trace_retention", sa.Boolean),
     required("is_enabled", sa.Boolean),
     required("is_transient", sa.Boolean),
     required("active_since", Instant),
@@ -72,6 +80,7 @@ jobs = sa.Table(
     sa.Column("reason", UserText),
     sa.Column("scores", Json),
     sa.Column("log", Json),
+    sa.Column("actions", Json),
     sa.UniqueConstraint("run_seq", "rule_id", "generation"),
     sa.Index(None, "rule_id", "seq"),
     partial_index("ix_jobs_open", "rule_id", "is_bulk", "due_at", where="due_at IS NOT NULL"),
@@ -94,4 +103,37 @@ waiting_threads = sa.Table(
     sa.Column("thread_id", UserText, primary_key=True),
     required("active_at", Instant),
     sa.Index(None, "project_id", "active_at"),
+)
+
+# The outbox: one row for each request that a webhook is owed.
+deliveries = sa.Table(
+    "deliveries",
+    metadata,
+    sa.Column("seq", Serial, primary_key=True),
+    required("id", Plain),
+    owner("rule_id", "rules.id"),
+    required("webhook_id", Plain),
+    required("status", Plain),
+    required("runs", sa.Integer),
+    required("size", sa.BigInteger),
+    required("is_of_threads", sa.Boolean),
+    # As for a job: now, after a delay, or when its lease runs out. NULL once it has ended.
+    sa.Column("due_at", Instant),
+    sa.Column("lease", sa.BigInteger),
+    required("attempts", sa.Integer),
+    sa.Column("last_error", UserText),
+    required("created_at", Instant),
+    required("filled_at", Instant),
+    required("retry_until", Instant),
+    sa.Column("ended_at", Instant, index=True),
+    sa.Index(None, "rule_id", "seq"),
+    partial_index("ix_deliveries_open", "webhook_id", "due_at", where="due_at IS NOT NULL"),
+)
+
+# Only references, so that a deleted trace is never sent.
+delivery_runs = sa.Table(
+    "delivery_runs",
+    metadata,
+    owner("delivery_seq", "deliveries.seq", primary_key=True),
+    owner("run_seq", "runs.seq", primary_key=True, index=True),
 )

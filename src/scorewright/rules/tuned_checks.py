@@ -17,7 +17,7 @@ _SAMPLE = 100
 
 def check(conn: sa.Connection, rule: Rule) -> None:
     """For when a rule gets its evaluator. Later edits must go through even if the project's traces are gone."""
-    definition = rule.evaluator.definition
+    definition = rule.evaluator and rule.evaluator.definition
     if not isinstance(definition, TunedDefinition):
         return
     tuned.check_installed()
@@ -25,7 +25,7 @@ def check(conn: sa.Connection, rule: Rule) -> None:
         project = RunQuery(workspace_id=rule.workspace_id, project_ids=[rule.project_id])
         lack = _lack_of_replies if "thread" in definition.reads else _lack_of_text
         if problem := lack(conn, project):
-            raise Invalid(f'"{rule.evaluator.name}" cannot be attached yet. {problem}')
+            raise Invalid(f'"{rule.required_evaluator.name}" cannot be attached yet. {problem}')
 
 
 def _lack_of_text(conn: sa.Connection, project: RunQuery) -> str | None:

@@ -37,8 +37,10 @@ class Account:
 
     @classmethod
     def of(cls, rule: Rule) -> "Account":
-        names = (rule.name, rule.evaluator.name)
-        return cls(rule.workspace_id, rule.id, rule.evaluator_id, *names, rule.project_id, rule.dataset_id)
+        evaluator = rule.required_evaluator
+        return cls(
+            rule.workspace_id, rule.id, evaluator.id, rule.name, evaluator.name, rule.project_id, rule.dataset_id
+        )
 
     @classmethod
     def for_tests(cls, workspace_id: str, evaluator_id: str = "", evaluator_name: str = "Unsaved") -> "Account":

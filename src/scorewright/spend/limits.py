@@ -10,7 +10,6 @@ import sqlalchemy as sa
 from scorewright import clock
 from scorewright.errors import Conflict, Invalid
 from scorewright.evaluators import model_choice
-from scorewright.evaluators.definitions import ModelDefinition
 from scorewright.rules import store as rules
 from scorewright.rules.rule import Rule
 from scorewright.spend import ledger
@@ -68,8 +67,7 @@ def configure(
     if limited and not workspace.tracks_spend:
         raise Conflict(f"Limits need spend tracking. To do without it, remove the limit of {', '.join(limited)}.")
     for rule in attached if changes.get("default_spend_limit") is not None else ():
-        definition = rule.evaluator.definition
-        if rule.is_enabled and isinstance(definition, ModelDefinition):
+        if rule.is_enabled and (definition := rule.model_definition):
             model = model_choice.resolve(conn, connections, workspace_id, definition)
             if model.price is None:
                 raise Invalid(
@@ -80,7 +78,7 @@ def configure(
 
 def _standing(rule: Rule, workspace: Workspace, rows: Sequence[sa.Row[Any]]) -> Standing:
     jobs, failed_jobs = sum(row.jobs for row in rows), sum(row.failed_jobs for row in rows)
-    if not isinstance(rule.evaluator.definition, ModelDefinition) or not workspace.tracks_spend:
+    if rule.model_definition is None or not workspace.tracks_spend:
         return Standing(None, jobs, failed_jobs, None, False)
     spent = sum(row.spent for row in rows)
     limit = workspace.default_spend_limit if rule.spend_limit is None else rule.spend_limit

@@ -41,8 +41,14 @@ class Preview:
 
 
 def get(conn: sa.Connection, workspace_id: str) -> Periods | None:
-    days = dict(conn.execute(sa.select(expiry.c.tier, expiry.c.days).where(expiry.c.workspace_id == workspace_id)).all())
+    days = {row.tier: row.days for row in conn.execute(expiry.select().where(expiry.c.workspace_id == workspace_id))}
     return Periods(days["base"], days["extended"]) if days else None
+
+
+def locked(conn: sa.Connection, workspace_id: str) -> Periods | None:
+    """They stay so, and no other process expires the workspace's traces, until the commit."""
+    dialect_of(conn).lock(conn, f"expiry of {workspace_id}")
+    return get(conn, workspace_id)
 
 
 def preview(conn: sa.Connection, key: SecretKey, workspace_id: str, periods: Periods) -> Preview:
@@ -55,8 +61,7 @@ def preview(conn: sa.Connection, key: SecretKey, workspace_id: str, periods: Per
 
 def turn_on(conn: sa.Connection, key: SecretKey, workspace_id: str, periods: Periods, confirmation: str | None) -> None:
     """Or change the periods. Only keeping traces for longer needs no confirmation."""
-    dialect_of(conn).lock(conn, f"expiry of {workspace_id}")
-    old = get(conn, workspace_id)
+    old = locked(conn, workspace_id)
     deletes_more = old is None or periods.base_days < old.base_days or periods.extended_days < old.extended_days
     if deletes_more and not _is_confirmed(key, workspace_id, periods, confirmation or ""):
         raise Conflict(
@@ -70,7 +75,8 @@ def turn_on(conn: sa.Connection, key: SecretKey, workspace_id: str, periods: Per
 
 
 def turn_off(conn: sa.Connection, workspace_id: str) -> None:
-    conn.execute(expiry.delete().where(expiry.c.workspace_id == workspace_id))
+    if locked(conn, workspace_id):
+        conn.execute(expiry.delete().where(expiry.c.workspace_id == workspace_id))
 
 
 def due_traces(periods: Periods, of_whole_traces: Condition) -> sa.Select[str, int, Any]:
@@ -85,7 +91,8 @@ def due_traces(periods: Periods, of_whole_traces: Condition) -> sa.Select[str, i
     columns = sa.select(
         retention.TRACE_ID.label("trace_id"), sa.func.count(runs.c.project_id).label("runs"), size.label("bytes")
     )
-    return columns.outerjoin_from(runs, extended_runs).where(of_whole_traces).group_by(retention.TRACE_ID).having(is_due)
+    marked = columns.outerjoin_from(runs, extended_runs)
+    return marked.where(of_whole_traces).group_by(retention.TRACE_ID).having(is_due)
 
 
 def _confirmation(key: SecretKey, workspace_id: str, periods: Periods, shown_at: int) -> str:

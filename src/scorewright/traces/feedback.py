@@ -37,6 +37,7 @@ class NewFeedback(msgspec.Struct, kw_only=True, gc=False):
     details: dict[str, Any] | None = None
     """What the client sent that is only handed back, such as `extra` and `feedback_group_id`."""
     config: dict[str, Any] | None = None
+    extends_retention: bool = False
 
 
 _NAMES = tuple(column.name for column in feedback.c if column.name not in ("seq", "is_superseded"))
@@ -101,11 +102,18 @@ def supersede_earlier(conn: sa.Connection, rule_id: str, project_id: str, thread
         query.where(feedback.c.project_id == project_id, on_threads, feedback.c.rule_id == rule_id)
     ).all()
     latest = {row.thread_id: row[-2:] for row in sorted(rows, key=lambda row: row[-2:])}
-    flags = [
-        (row[0], not row.is_superseded) for row in rows if row.is_superseded == (row[-2:] == latest[row.thread_id])
-    ]
-    with rollups.changing_feedback(conn, "seq", [seq for seq, _ in flags]):
-        bulk.update(conn, feedback, ("seq", "is_superseded"), flags)
+    flip_superseded(conn, [row[0] for row in rows if row.is_superseded == (row[-2:] == latest[row.thread_id])])
+
+
+def flip_superseded(conn: sa.Connection, seqs: Collection[int]) -> None:
+    """Take these scores out of the statistics, or put them back. It is a noted change, so that composites follow."""
+    if not seqs:
+        return
+    statement = feedback.update().where(dialect_of(conn).among(feedback.c.seq, seqs))
+    statement = statement.values(is_superseded=~feedback.c.is_superseded)
+    with rollups.changing_feedback(conn, "seq", seqs):
+        rows = conn.execute(statement.returning(feedback.c.project_id, feedback.c.run_seq, feedback.c.key)).all()
+    changes.note(conn, ((row.project_id, row.run_seq) for row in rows), feedback_keys={row.key for row in rows})
 
 
 def get(conn: sa.Connection, workspace_id: str, feedback_id: str) -> dict[str, Any]:

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from scorewright import clock
 from scorewright.db import bulk, dialect_of
 from scorewright.errors import Invalid, NotFound
-from scorewright.traces import ancestry, changes, feedback, feedback_configs, merge, projects, tables
+from scorewright.traces import ancestry, changes, feedback, feedback_configs, merge, projects, retention, tables
 from scorewright.traces.feedback import NewFeedback
 from scorewright.traces.run import Payload, Run
 from scorewright.traces.run_set import RunSet
@@ -73,6 +73,9 @@ def _store(conn: sa.Connection, workspace_id: str, requests: Sequence[tuple[Batc
 
     feedback.adopt(conn, [run for run in touched if _has_just_started(run, run_set)])
     feedback.save(conn, workspace_id, [(item, run_set[item.run_id] if item.run_id else None) for item in new_feedback])
+    retention.note_arrivals(conn, (run for run in touched if _is_start_new(run, run_set)))
+    extending = (item for item in new_feedback if item.extends_retention)
+    retention.extend(conn, {run_set[item.run_id].seq for item in extending if item.run_id})
     changes.note(conn, ((run.project_id, run.seq) for run in (*touched, *saved)))
 
 
@@ -135,3 +138,7 @@ def _merge(
 
 def _has_just_started(run: Run, run_set: RunSet) -> bool:
     return run.project_id is not None and run.id in run_set.stored and run_set.stored[run.id].project_id is None
+
+
+def _is_start_new(run: Run, run_set: RunSet) -> bool:
+    return _has_just_started(run, run_set) if run.id in run_set.stored else run.project_id is not None

@@ -85,7 +85,7 @@ def sample_of(subject_id: str) -> float:
 
 
 def _start(run: Run, project_id: str | None, now: int) -> None:
-    run.project_id = project_id
+    run.project_id, run.arrived_at = project_id, now
     run.name = "Unnamed" if run.name is None else run.name
     run.run_type = run.run_type or "chain"
     if run.start_time is None:

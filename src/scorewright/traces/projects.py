@@ -11,6 +11,7 @@ from scorewright.db import Database, Dialect, dialect_of
 from scorewright.errors import Conflict, Invalid, NotFound
 from scorewright.traces.tables import projects, runs
 from scorewright.traces.updates import MAX_NAME_LENGTH
+from scorewright.workspaces.store import Tier
 
 DEFAULT_NAME = "default"
 
@@ -25,6 +26,8 @@ class Project:
     reference_dataset_id: str | None = None
     thread_idle_seconds: float | None = None
     """None means the server's default."""
+    trace_tier: Tier | None = None
+    """Of new traces. None means the workspace's, or extended for an experiment."""
     num_examples: int | None = None
     """With `num_repetitions`, how many runs the client said that the experiment would have."""
     num_repetitions: int | None = None

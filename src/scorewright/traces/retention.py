@@ -5,14 +5,17 @@ before the run's start, or before its trace is known, follows the run.
 """
 
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 from functools import cache
 
 import sqlalchemy as sa
 
 from scorewright.db import Dialect, dialect_of
 from scorewright.db.dialect import Condition
+from scorewright.traces.projects import Project
 from scorewright.traces.run import Run
 from scorewright.traces.tables import extended_runs, projects, runs
+from scorewright.workspaces.access import Caller
 from scorewright.workspaces.store import Tier
 from scorewright.workspaces.tables import workspaces
 
@@ -23,6 +26,19 @@ TRACE_ID = sa.func.coalesce(runs.c.trace_id, runs.c.id)
 def default_tiers(conn: sa.Connection, project_ids: Collection[str]) -> dict[str, Tier]:
     """The tier in which each project's new traces start."""
     return dict(conn.execute(_default_tiers(dialect_of(conn)), {"keys": list(project_ids)}).all())
+
+
+def default_tier(conn: sa.Connection, project: Project) -> Tier:
+    return project.trace_tier or default_tiers(conn, [project.id]).get(project.id, "base")
+
+
+def set_project_tier(conn: sa.Connection, caller: Caller, project: Project, tier: Tier | None) -> Project:
+    """For an admin. Anyone else may only send back the tier that they read, which changes nothing."""
+    if caller.role != "admin" and tier in (project.trace_tier, default_tier(conn, project)):
+        return project
+    caller.require("admin")
+    conn.execute(projects.update().where(projects.c.id == project.id).values(trace_tier=tier))
+    return replace(project, trace_tier=tier)
 
 
 def note_arrivals(conn: sa.Connection, started: Iterable[Run]) -> None:

@@ -46,6 +46,8 @@ class Run(msgspec.Struct, gc=False):
     child_usage: Usage | None = None
     dotted_order: str | None = None
     """None while an ancestor that it must be derived from is missing."""
+    arrived_at: int = 0
+    """When, by the server's clock, its start arrived. Until then, when it was first mentioned."""
 
 
 class Payload(msgspec.Struct, gc=False):

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 import msgspec
 import sqlalchemy as sa
 
+from scorewright import clock
 from scorewright.db import bulk, dialect_of
 from scorewright.db.dialect import Condition
 from scorewright.traces import rollups, usage
@@ -28,9 +29,10 @@ class RunSet:
         missing = [run_id for run_id in dict.fromkeys(run_ids) if run_id not in self._runs]
         if missing:
             self._fetch(dialect_of(self._conn).among(runs.c.id, missing))
+        now = clock.now()
         for run_id in missing:
             if run_id not in self._runs:
-                self._runs[run_id] = Run(0, run_id, self._workspace_id)
+                self._runs[run_id] = Run(0, run_id, self._workspace_id, arrived_at=now)
 
     def load_unplaced_children(self, parent_ids: Collection[str]) -> list[Run]:
         if not parent_ids:

@@ -12,6 +12,7 @@ projects = sa.Table(
     sa.Column("extra", Json),
     sa.Column("reference_dataset_id", Plain),
     sa.Column("thread_idle_seconds", sa.Double),
+    sa.Column("trace_tier", Plain),
     sa.Column("num_examples", sa.BigInteger),
     sa.Column("num_repetitions", sa.BigInteger),
     required("start_time", Instant),
@@ -51,6 +52,7 @@ runs = sa.Table(
     sa.Column("own_usage", Json),
     sa.Column("child_usage", Json),
     sa.Column("dotted_order", Plain),
+    required("arrived_at", Instant, index=True),
     sa.UniqueConstraint("id", "workspace_id"),
     sa.Index(None, "project_id", "start_time"),
     sa.Index(None, "trace_id", "parent_run_id"),
@@ -163,7 +165,7 @@ feedback_tokens = sa.Table(
     required("run_id", Plain),
     required("key", UserText),
     sa.Column("config", Json),
-    required("expires_at", Instant),
+    required("expires_at", Instant, index=True),
     sa.Index(None, "run_id"),
 )
 
@@ -176,4 +178,18 @@ changes = sa.Table(
     sa.Column("feedback_keys", Json),
     required("generation", sa.BigInteger),
     required("is_bulk", sa.Boolean),
+)
+
+# A run here puts its whole trace in the extended tier.
+extended_runs = sa.Table("extended_runs", metadata, owner("run_seq", "runs.seq", primary_key=True, autoincrement=False))
+
+# While a workspace's expiry is on, a row for each tier. Runs up to `swept_until` and `swept_seq` have been looked at.
+expiry = sa.Table(
+    "expiry",
+    metadata,
+    owner("workspace_id", "workspaces.id", primary_key=True),
+    sa.Column("tier", Plain, primary_key=True),
+    required("days", sa.Integer),
+    required("swept_until", Instant),
+    required("swept_seq", sa.BigInteger),
 )

@@ -37,6 +37,11 @@ def turns(conn: sa.Connection, query: RunQuery, thread_ids: Sequence[str]) -> di
     return {thread_id: found[thread_id] for thread_id in thread_ids if thread_id in found}
 
 
+def up_to(last: Run, of_thread: Sequence[Run]) -> list[Run]:
+    """The turns before this one, and then it."""
+    return [*(turn for turn in of_thread if (turn.start_time, turn.seq) < (last.start_time, last.seq)), last]
+
+
 def feedback_summary(conn: sa.Connection, project_id: str, thread_id: str, roots: Sequence[Run]) -> dict[str, Any]:
     """Of the feedback on the thread itself and on these of its turns."""
     on_thread = (feedback.c.project_id == project_id) & (feedback.c.thread_id == thread_id)

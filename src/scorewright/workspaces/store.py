@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, Literal
 
 import sqlalchemy as sa
 
 from scorewright import clock, ids
 from scorewright.workspaces.tables import workspaces
+
+Tier = Literal["base", "extended"]
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,8 @@ class Workspace:
     tracks_spend: bool = True
     default_spend_limit: int | None = None
     """Nano-dollars a week, for each rule that has no limit of its own."""
+    trace_tier: Tier = "base"
+    """Of new traces, in each project that has no tier of its own."""
 
 
 def create(conn: sa.Connection, name: str) -> Workspace:

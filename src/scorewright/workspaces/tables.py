@@ -17,6 +17,7 @@ workspaces = sa.Table(
     required("created_at", Instant),
     required("tracks_spend", sa.Boolean),
     sa.Column("default_spend_limit", sa.BigInteger),
+    required("trace_tier", Plain),
 )
 
 users = sa.Table(

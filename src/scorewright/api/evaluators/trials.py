@@ -13,7 +13,6 @@ from scorewright.api.rules.shapes import InlineEvaluator
 from scorewright.api.services import Editor, Server, Services
 from scorewright.api.wire import Id, Reply, router
 from scorewright.engine import recording, subjects, trials
-from scorewright.engine.scorers import scorer_of
 from scorewright.engine.subjects import Reading
 from scorewright.errors import Invalid
 from scorewright.evaluators import model_choice, passages
@@ -22,6 +21,7 @@ from scorewright.evaluators.definitions import Definition
 from scorewright.rules import store as rules
 from scorewright.scorers.code import CodeDefinition
 from scorewright.scorers.contract import Outcome, Scored, Skipped, Subject
+from scorewright.scorers.remote import scorer_of
 from scorewright.scorers.tuned import TunedDefinition
 from scorewright.spend.ledger import Account
 from scorewright.traces import queries
@@ -98,7 +98,11 @@ def _prepared(server: Services, workspace_id: str, body: Trial) -> tuple[Definit
     if definition is None:
         raise Invalid("Give an evaluator_id, a rule_id or a definition.")
     name = body.name or (saved.name if saved else "Unsaved")
-    account = Account.of(rule) if rule else Account.for_tests(workspace_id, saved.id if saved else "", name)
+    account = (
+        Account.of(rule)
+        if rule and rule.evaluator
+        else Account.for_tests(workspace_id, saved.id if saved else "", name)
+    )
     if body.run_id is None:
         example = body.test_reference_outputs and {"inputs": body.test_inputs, "outputs": body.test_reference_outputs}
         run: dict[str, Any] = {

@@ -84,6 +84,7 @@ class Feedback(Body):
     feedback_group_id: Id | None = None
     comparative_experiment_id: Id | None = None
     extra: Object | None = None
+    extend_trace_retention: bool = True
 
     def to_new(self, user_id: str | None) -> NewFeedback:
         if not (self.run_id or self.trace_id or self.session_id):
@@ -105,6 +106,7 @@ class Feedback(Body):
             created_at=self.created_at,
             details={name: value for name, value in details.items() if value is not None} or None,
             config=self.feedback_config.stored() if self.feedback_config else None,
+            extends_retention=self.extend_trace_retention,
         )
 
 

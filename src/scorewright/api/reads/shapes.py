@@ -7,8 +7,9 @@ import sqlalchemy as sa
 
 from scorewright import clock, jsontext
 from scorewright.api.attachments import Signer
+from scorewright.api.retention import V1_TIERS
 from scorewright.errors import Invalid, did_you_mean
-from scorewright.traces import documents, projects, usage
+from scorewright.traces import documents, projects, retention, usage
 from scorewright.traces.documents import Document, Include
 from scorewright.traces.run import Run
 
@@ -93,10 +94,13 @@ V2_FIELDS: Mapping[str, Callable[[Run, Document], Any]] = {
 
 def v1(conn: sa.Connection, found: Sequence[Run], select: Collection[str] | None, signer: Signer) -> list[Document]:
     shown = []
+    trace_ids = {run.trace_id or "" for run in found if not select or "trace_tier" in select}
+    extended = retention.extended(conn, found[0].workspace_id, trace_ids) if trace_ids else set()
     for run, document in zip(found, _built(conn, found, select, signer), strict=True):
         # A key named "attachments" would crash the Python SDK.
         links = {f"attachment.{name}": link for name, link in document.pop("links").items()}
         document |= {"s3_urls": links or None, "app_path": app_path(run)}
+        document["trace_tier"] = V1_TIERS["extended" if run.trace_id in extended else "base"]
         for name in {"inputs_preview", "outputs_preview"}.intersection(select or ()):
             document[name] = V2_FIELDS[name](run, document)
         shown.append({k: v for k, v in document.items() if k in select or k in _V1_REQUIRED} if select else document)

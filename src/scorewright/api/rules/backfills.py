@@ -8,7 +8,7 @@ from pydantic import Field
 from scorewright import clock
 from scorewright.api import money
 from scorewright.api.rules import shapes
-from scorewright.api.services import Db, Editor, Server, Viewer
+from scorewright.api.services import Db, Editor, Server, Services, Viewer
 from scorewright.api.wire import Body, Id, Reply, StrictBody, Time, router
 from scorewright.engine import estimates
 from scorewright.errors import Invalid
@@ -16,6 +16,7 @@ from scorewright.rules import backfills, store
 from scorewright.rules.backfills import Backfill, Mode, Scope
 from scorewright.rules.rule import Rule
 from scorewright.spend import limits
+from scorewright.workspaces.access import Caller
 
 routes = router("Rules", "/runs/rules")
 
@@ -77,26 +78,26 @@ def cancel_backfill(rule_id: Id, backfill_id: Id, db: Db, caller: Editor) -> Rep
 
 
 @routes.post("/{rule_id}/trigger")
-def trigger_rule(rule_id: Id, db: Db, caller: Editor) -> Reply:
+def trigger_rule(rule_id: Id, server: Server, db: Db, caller: Editor) -> Reply:
     """Rules here need no prompting. This scores what the rule has missed since it was attached, as in a pause."""
     rule = db.query(store.get, caller.workspace_id, rule_id)
-    return Reply(db.commit(_catch_up, caller.workspace_id, [rule])[0])
+    return Reply(db.commit(_catch_up, server, caller, [rule])[0])
 
 
 @routes.post("/trigger")
-def trigger_rules(body: Trigger, db: Db, caller: Editor) -> Reply:
+def trigger_rules(body: Trigger, server: Server, db: Db, caller: Editor) -> Reply:
     if not body.rule_ids and not body.dataset_id:
         raise Invalid("Give rule_ids or dataset_id.")
     found = [db.query(store.get, caller.workspace_id, rule_id) for rule_id in body.rule_ids or ()] or [
         rule for rule in db.query(store.find, caller.workspace_id, dataset_id=body.dataset_id) if rule.is_enabled
     ]
-    return Reply(db.commit(_catch_up, caller.workspace_id, found))
+    return Reply(db.commit(_catch_up, server, caller, found))
 
 
-def _catch_up(conn: sa.Connection, workspace_id: str, found: list[Rule]) -> list[dict[str, Any]]:
+def _catch_up(conn: sa.Connection, server: Services, caller: Caller, found: list[Rule]) -> list[dict[str, Any]]:
     for rule in found:
         backfills.start(conn, rule, Scope(started_from=rule.created_at))
-    return shapes.shown(conn, workspace_id, found)
+    return shapes.shown(conn, server.secret_key, caller, found)
 
 
 def _shown(backfill: Backfill) -> dict[str, Any]:

@@ -16,7 +16,14 @@ from scorewright.rules.logs import Entry
 routes = router("Rules", "/runs/rules/{rule_id}")
 
 # LangSmith has three outcomes. `payload.status` tells the rest apart.
-_OUTCOMES = {"scored": "success", "failed": "error", "blocked": "error", "queued": None, "running": None}
+_OUTCOMES = {
+    "scored": "success",
+    "applied": "success",
+    "failed": "error",
+    "blocked": "error",
+    "queued": None,
+    "running": None,
+}
 
 
 @dataclass
@@ -93,4 +100,5 @@ def _shown(entry: Entry) -> dict[str, Any]:
         "end_time": clock.to_datetime(entry.ended_at),
         "application_time": clock.to_datetime(entry.ended_at),
         "evaluators": {"outcome": _OUTCOMES.get(entry.status, "skipped"), "payload": payload},
+        **(entry.actions or {}),
     }

@@ -12,7 +12,7 @@ from scorewright.api.services import Db, Editor, Server, Services, Viewer
 from scorewright.api.wire import Id, Ids, Limit, Reply, Unsupported, cursor_page, router
 from scorewright.errors import Invalid
 from scorewright.evaluators import store as evaluators
-from scorewright.rules import backfills, removal, store
+from scorewright.rules import action_checks, backfills, removal, store
 from scorewright.rules.backfills import Scope
 from scorewright.rules.rule import Rule
 from scorewright.spend import limits
@@ -21,6 +21,7 @@ from scorewright.workspaces.access import Caller
 routes = router("Rules")
 
 
+_ONE_EVALUATOR = "A rule has one evaluator. Give evaluator_id or an inline one, not both."
 _DECISION_FIELDS = {"prompt", "questions", "provider", "model", "base_url", "model_headers", "template_format"}
 _DECISION_FIELDS |= {"variable_mapping", "playground_settings_id", "max_retries", "timeout_seconds"}
 
@@ -39,6 +40,7 @@ def create_decision_rule(body: dict[str, Any], server: Server, caller: Editor) -
 
 @routes.get("/runs/rules")
 def list_rules(
+    server: Server,
     db: Db,
     caller: Viewer,
     id: Ids = None,
@@ -62,7 +64,8 @@ def list_rules(
         return Reply(
             shapes.shown(
                 conn,
-                caller.workspace_id,
+                server.secret_key,
+                caller,
                 [r for r in found if type in (None, "dataset" if r.dataset_id else "session")],
             )
         )
@@ -70,6 +73,7 @@ def list_rules(
 
 @routes.get("/v2/runs/rules")
 def list_rules_v2(
+    server: Server,
     db: Db,
     caller: Viewer,
     id: Ids = None,
@@ -95,40 +99,45 @@ def list_rules_v2(
         page, next_cursor = cursor_page(
             [r for r in found if type in (None, "DATASET" if r.dataset_id else "PROJECT")], cursor, page_size
         )
-        items = [shapes.to_v2(rule) for rule in shapes.shown(conn, caller.workspace_id, page)]
+        items = [shapes.to_v2(rule) for rule in shapes.shown(conn, server.secret_key, caller, page)]
     return Reply({"items": items, "next_cursor": next_cursor})
 
 
 @routes.get("/runs/rules/{rule_id}")
-def read_rule(rule_id: Id, db: Db, caller: Viewer) -> Reply:
+def read_rule(rule_id: Id, server: Server, db: Db, caller: Viewer) -> Reply:
     with db.read() as conn:
-        return _reply(conn, store.get(conn, caller.workspace_id, rule_id))
+        return _reply(conn, server, caller, store.get(conn, caller.workspace_id, rule_id))
 
 
 @routes.patch("/runs/rules/{rule_id}")
 def update_rule(rule_id: Id, body: RuleChanges, server: Server, caller: Editor) -> Reply:
     """An inline evaluator edits the rule's evaluator, and so applies wherever that is attached."""
     evaluator = server.db.query(store.get, caller.workspace_id, rule_id).evaluator
-    definition, inline, connections = evaluator.definition, body.inline(), server.scorers.connections
+    definition = evaluator.definition if evaluator else None
+    inline, connections = body.inline(), server.scorers.connections
     if inline and body.model_dump(include=set(InlineEvaluator.model_fields)) != shapes.inline_form(definition):
-        if body.evaluator_id not in (None, evaluator.id):
-            raise Invalid("A rule has one evaluator. Give evaluator_id or an inline one, not both.")
+        if body.evaluator_id not in (None, evaluator and evaluator.id):
+            raise Invalid(_ONE_EVALUATOR)
         definition = drafts.read(server, caller.workspace_id, *inline, definition)
-    if body.evaluator_id != evaluator.id:
+    if body.evaluator_id != (evaluator and evaluator.id):
         drafts.check_encoder(server, caller.workspace_id, body.evaluator_id)
 
     def update(conn: sa.Connection) -> Reply:
         current = store.get(conn, caller.workspace_id, rule_id)
-        rule = store.update(conn, connections, current, body.settings())
+        settings = body.settings() | body.webhook_settings(server, current)
+        if definition and not evaluator:
+            settings["evaluator_id"] = evaluators.create(conn, caller, current.name, definition).id
+        rule = store.update(conn, connections, current, settings)
+        action_checks.check_may_set(caller, current, rule)
         limits.check_may_set(conn, caller, current.spend_limit, rule.spend_limit)
-        if definition != evaluator.definition:
+        if evaluator and definition and definition != evaluator.definition:
             store.edit_evaluator(conn, connections, caller, evaluator, evaluator.name, definition, evaluator.metadata)
             rule = store.get(conn, caller.workspace_id, rule_id)
         # The whole rule sent back holds the date of a backfill that has already run.
         dates = [each.started_from for each in backfills.of_rules(conn, [rule.id])]
         if body.backfill_from is not None and body.backfill_from not in dates:
             backfills.start(conn, rule, Scope(started_from=body.backfill_from))
-        return _reply(conn, rule)
+        return _reply(conn, server, caller, rule)
 
     return server.db.commit(update)
 
@@ -140,30 +149,30 @@ def delete_rule(rule_id: Id, db: Db, caller: Editor) -> Reply:
 
 
 def _attach(server: Services, caller: Caller, body: NewRule, inline: tuple[Kind, dict[str, Any]] | None) -> Reply:
-    settings = body.settings()
+    settings = body.settings() | body.webhook_settings(server, None) | {"workspace_id": caller.workspace_id}
     evaluator_id = settings.pop("evaluator_id", None)
-    if bool(evaluator_id) == bool(inline):
-        raise Invalid(
-            "A rule needs exactly one evaluator: evaluator_id, or one inline in evaluators or code_evaluators."
-        )
+    if evaluator_id and inline:
+        raise Invalid(_ONE_EVALUATOR)
     if body.transient and body.backfill_from is None:
         raise Invalid("A transient rule is only a backfill, so it needs backfill_from.")
     definition = drafts.read(server, caller.workspace_id, *inline) if inline else None
     drafts.check_encoder(server, caller.workspace_id, evaluator_id)
 
     def attach(conn: sa.Connection) -> Reply:
+        evaluator = None
         if definition:
             evaluator = evaluators.create(conn, caller, body.display_name, definition)
-        else:
+        elif evaluator_id:
             evaluator = evaluators.get(conn, caller.workspace_id, evaluator_id)
         rule = store.attach(conn, server.scorers.connections, evaluator, **settings)
+        action_checks.check_may_set(caller, None, rule)
         limits.check_may_set(conn, caller, None, rule.spend_limit)
         if body.backfill_from is not None:
             backfills.start(conn, rule, Scope(started_from=body.backfill_from))
-        return _reply(conn, rule)
+        return _reply(conn, server, caller, rule)
 
     return server.db.commit(attach)
 
 
-def _reply(conn: sa.Connection, rule: Rule) -> Reply:
-    return Reply(shapes.shown(conn, rule.workspace_id, [rule])[0])
+def _reply(conn: sa.Connection, server: Services, caller: Caller, rule: Rule) -> Reply:
+    return Reply(shapes.shown(conn, server.secret_key, caller, [rule])[0])

@@ -11,6 +11,8 @@ from scorewright.api import money
 from scorewright.api.evaluators.drafts import Kind
 from scorewright.api.evaluators.shapes import place
 from scorewright.api.money import SpendLimit
+from scorewright.api.rules import actions
+from scorewright.api.rules.actions import Actions
 from scorewright.api.wire import Id, Time
 from scorewright.errors import Invalid, did_you_mean
 from scorewright.evaluators.definitions import Definition, wire_type
@@ -23,18 +25,20 @@ from scorewright.scorers.judge import JudgeDefinition
 from scorewright.scorers.tuned import TunedDefinition
 from scorewright.spend import limits
 from scorewright.spend.limits import Standing
+from scorewright.workspaces.access import Caller
+from scorewright.workspaces.secret_key import SecretKey
 
 Rate = Annotated[float, Field(ge=0, le=1)]
 
 _FIELD_NAMES = {"display_name": "name", "session_id": "project_id", "transient": "is_transient"}
-_CLEARABLE = ("filter", "trace_filter", "tree_filter", "thread_filter", "group_by", "spend_limit")
+_CLEARABLE = ("filter", "trace_filter", "tree_filter", "thread_filter", "group_by", "spend_limit", "add_to_dataset_id")
 # Terraform and scripts send back what they read, so what only the server sets is passed over.
 _IGNORED = {
     *("id", "tenant_id", "created_at", "updated_at", "session_name", "dataset_name", "disabled_reason"),
     *("evaluator_name", "evaluator_type", "evaluator_version", "is_managed_evaluator", "is_tracing_disabled"),
     *("backfill_id", "backfill_status", "backfill_progress", "backfill_completed_at", "backfill_error"),
     *("effective_spend_limit", "spend_usd", "trace_count"),
-    "extend_evaluator_trace_retention",
+    *("add_to_dataset_name", "is_retention_locked"),
 }
 
 
@@ -54,7 +58,7 @@ class InlineEvaluator(BaseModel):
         return ("code", self.code_evaluators[0]) if self.code_evaluators else None
 
 
-class RuleChanges(InlineEvaluator):
+class RuleChanges(InlineEvaluator, Actions):
     display_name: str | None = None
     session_id: Id | None = None
     dataset_id: Id | None = None
@@ -83,7 +87,7 @@ class RuleChanges(InlineEvaluator):
         """The given fields, under `Rule`'s names."""
         given = {
             name: getattr(self, name)
-            for name in self.model_fields_set - {*InlineEvaluator.model_fields, "backfill_from"}
+            for name in self.model_fields_set - {*InlineEvaluator.model_fields, "backfill_from", "webhooks"}
         }
         if self.spend_limit:
             given["spend_limit"] = self.spend_limit.amount
@@ -98,11 +102,12 @@ class NewRule(RuleChanges):
     sampling_rate: Rate = 1
 
 
-def shown(conn: sa.Connection, workspace_id: str, found: Sequence[Rule]) -> list[dict[str, Any]]:
+def shown(conn: sa.Connection, key: SecretKey, caller: Caller, found: Sequence[Rule]) -> list[dict[str, Any]]:
+    workspace_id, acts = caller.workspace_id, actions.shown(conn, key, caller, found)
     names = store.resource_names(conn, workspace_id, {rule.resource_id for rule in found})
     standings = limits.standings(conn, workspace_id, found)
     latest = {each.rule_id: each for each in reversed(backfills.of_rules(conn, [rule.id for rule in found]))}
-    return [_rule(rule, standings[rule.id], latest.get(rule.id)) | place(rule, names) for rule in found]
+    return [_rule(rule, standings[rule.id], latest.get(rule.id)) | place(rule, names) | acts[rule.id] for rule in found]
 
 
 def to_v2(rule: dict[str, Any]) -> dict[str, Any]:
@@ -112,7 +117,7 @@ def to_v2(rule: dict[str, Any]) -> dict[str, Any]:
     return renamed | caps | {"code_evaluators": code or None, "group_by": rule["group_by"] and rule["group_by"].upper()}
 
 
-def inline_form(definition: Definition) -> dict[str, Any]:
+def inline_form(definition: Definition | None) -> dict[str, Any]:
     if isinstance(definition, CodeDefinition):
         return {
             "code_evaluators": [definition.model_dump(include={"code", "language", "require_attachments"})],
@@ -123,14 +128,14 @@ def inline_form(definition: Definition) -> dict[str, Any]:
 
 
 def _rule(rule: Rule, standing: Standing, backfill: Backfill | None) -> dict[str, Any]:
-    definition = rule.evaluator.definition
+    definition = rule.evaluator.definition if rule.evaluator else None
     return {
         "id": rule.id,
         "tenant_id": rule.workspace_id,
         "display_name": rule.name,
         "evaluator_id": rule.evaluator_id,
-        "evaluator_name": rule.evaluator.name,
-        "evaluator_type": wire_type(definition),
+        "evaluator_name": rule.evaluator and rule.evaluator.name,
+        "evaluator_type": definition and wire_type(definition),
         "evaluator_version": rule.evaluator_version,
         **inline_form(definition),
         "thread_filter": rule.thread_filter,
@@ -152,10 +157,7 @@ def _rule(rule: Rule, standing: Standing, backfill: Backfill | None) -> dict[str
         "backfill_status": backfill and backfill.status,
         "backfill_progress": backfill and backfill.progress,
         "backfill_completed_at": backfill and clock.to_datetime(backfill.ended_at),
-        "webhooks": None,
         "is_managed_evaluator": isinstance(definition, TunedDefinition),
         "is_tracing_disabled": True,
-        "extend_only": False,
         "use_corrections_dataset": False,
-        "add_to_dataset_prefer_correction": False,
     }

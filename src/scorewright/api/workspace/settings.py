@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from scorewright import clock
 from scorewright.api import money
 from scorewright.api.money import SpendLimit
+from scorewright.api.retention import V1_TIERS, WireTier
 from scorewright.api.services import Admin, Db, Server, Viewer
 from scorewright.api.wire import Reply, router
 from scorewright.spend import limits
@@ -21,11 +22,13 @@ class SettingsChanges(BaseModel):
 
     display_name: str = Field(default="", min_length=1, max_length=256)
     spend_tracking: bool = True
+    trace_tier: WireTier = "base"
     default_spend_limit: SpendLimit | None = None
 
     def to_columns(self) -> dict[str, Any]:
         columns = {
             "display_name": ("name", self.display_name),
+            "trace_tier": ("trace_tier", self.trace_tier),
             "spend_tracking": ("tracks_spend", self.spend_tracking),
             "default_spend_limit": (
                 "default_spend_limit",
@@ -53,6 +56,7 @@ def _shown(workspace: Workspace) -> dict[str, Any]:
         "display_name": workspace.name,
         "tenant_handle": None,
         "created_at": clock.to_datetime(workspace.created_at),
+        "trace_tier": V1_TIERS[workspace.trace_tier],
         "spend_tracking": workspace.tracks_spend,
         "default_spend_limit": money.limit_as_text(workspace.default_spend_limit),
     }

@@ -41,6 +41,7 @@ def upgrade() -> None:
         sa.Column("created_at", sa.BigInteger(), nullable=False),
         sa.Column("tracks_spend", sa.Boolean(), nullable=False),
         sa.Column("default_spend_limit", sa.BigInteger(), nullable=True),
+        sa.Column("trace_tier", TEXT, nullable=False),
         sa.PrimaryKeyConstraint("id", name="pk_workspaces"),
     )
     op.create_table(
@@ -94,22 +95,15 @@ def upgrade() -> None:
         sa.UniqueConstraint("workspace_id", "name", name="uq_datasets_workspace_id_name"),
     )
     op.create_table(
-        "evaluators",
-        sa.Column("id", TEXT, nullable=False),
+        "expiry",
         sa.Column("workspace_id", TEXT, nullable=False),
-        sa.Column("version", sa.Integer(), nullable=False),
-        sa.Column("feedback_keys", TEXT, nullable=False),
-        sa.Column("metadata", TEXT, nullable=True),
-        sa.Column("created_by", TEXT, nullable=True),
-        sa.Column("created_at", sa.BigInteger(), nullable=False),
-        sa.Column("updated_at", sa.BigInteger(), nullable=False),
-        sa.ForeignKeyConstraint(["created_by"], ["users.id"], name="fk_evaluators_created_by", ondelete="SET NULL"),
-        sa.ForeignKeyConstraint(
-            ["workspace_id"], ["workspaces.id"], name="fk_evaluators_workspace_id", ondelete="CASCADE"
-        ),
-        sa.PrimaryKeyConstraint("id", name="pk_evaluators"),
+        sa.Column("tier", TEXT, nullable=False),
+        sa.Column("days", sa.Integer(), nullable=False),
+        sa.Column("swept_until", sa.BigInteger(), nullable=False),
+        sa.Column("swept_seq", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["workspace_id"], ["workspaces.id"], name="fk_expiry_workspace_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("workspace_id", "tier", name="pk_expiry"),
     )
-    op.create_index("ix_evaluators_workspace_id", "evaluators", ["workspace_id"])
     op.create_table(
         "feedback_configs",
         sa.Column("id", TEXT, nullable=False),
@@ -138,6 +132,7 @@ def upgrade() -> None:
         ),
         sa.PrimaryKeyConstraint("id", name="pk_feedback_tokens"),
     )
+    op.create_index("ix_feedback_tokens_expires_at", "feedback_tokens", ["expires_at"])
     op.create_index("ix_feedback_tokens_run_id", "feedback_tokens", ["run_id"])
     op.create_table(
         "members",
@@ -159,6 +154,7 @@ def upgrade() -> None:
         sa.Column("extra", TEXT, nullable=True),
         sa.Column("reference_dataset_id", TEXT, nullable=True),
         sa.Column("thread_idle_seconds", sa.Double(), nullable=True),
+        sa.Column("trace_tier", TEXT, nullable=True),
         sa.Column("num_examples", sa.BigInteger(), nullable=True),
         sa.Column("num_repetitions", sa.BigInteger(), nullable=True),
         sa.Column("start_time", sa.BigInteger(), nullable=False),
@@ -249,6 +245,33 @@ def upgrade() -> None:
     )
     op.create_index("ix_comparative_experiments_dataset_id", "comparative_experiments", ["dataset_id"])
     op.create_table(
+        "composites",
+        sa.Column("id", TEXT, nullable=False),
+        sa.Column("workspace_id", TEXT, nullable=False),
+        sa.Column("project_id", TEXT, nullable=True),
+        sa.Column("dataset_id", TEXT, nullable=True),
+        sa.Column("key", TEXT, nullable=False),
+        sa.Column("aggregation", TEXT, nullable=False),
+        sa.Column("weights", TEXT, nullable=False),
+        sa.Column("is_deleted", sa.Boolean(), nullable=False),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("updated_at", sa.BigInteger(), nullable=False),
+        sa.Column("scan_project_id", TEXT, nullable=True),
+        sa.Column("scan_cursor", TEXT, nullable=True),
+        sa.Column("runs", sa.BigInteger(), nullable=False),
+        sa.Column("scanned", sa.BigInteger(), nullable=False),
+        sa.Column("scanned_at", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["dataset_id"], ["datasets.id"], name="fk_composites_dataset_id", ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name="fk_composites_project_id", ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(
+            ["workspace_id"], ["workspaces.id"], name="fk_composites_workspace_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name="pk_composites"),
+    )
+    op.create_index("ix_composites_dataset_id", "composites", ["dataset_id"])
+    op.create_index("ix_composites_project_id", "composites", ["project_id"])
+    op.create_index("ix_composites_workspace_id", "composites", ["workspace_id"])
+    op.create_table(
         "dataset_tags",
         sa.Column("dataset_id", TEXT, nullable=False),
         sa.Column("name", TEXT, nullable=False),
@@ -270,21 +293,29 @@ def upgrade() -> None:
     )
     op.create_index("ix_dataset_versions_dataset_id_as_of", "dataset_versions", ["dataset_id", "as_of"])
     op.create_table(
-        "evaluator_versions",
-        sa.Column("evaluator_id", TEXT, nullable=False),
+        "evaluators",
+        sa.Column("id", TEXT, nullable=False),
+        sa.Column("workspace_id", TEXT, nullable=False),
         sa.Column("version", sa.Integer(), nullable=False),
-        sa.Column("name", TEXT, nullable=False),
-        sa.Column("definition", TEXT, nullable=False),
+        sa.Column("feedback_keys", TEXT, nullable=False),
+        sa.Column("metadata", TEXT, nullable=True),
+        sa.Column("corrections_dataset_id", TEXT, nullable=True),
         sa.Column("created_by", TEXT, nullable=True),
         sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("updated_at", sa.BigInteger(), nullable=False),
         sa.ForeignKeyConstraint(
-            ["created_by"], ["users.id"], name="fk_evaluator_versions_created_by", ondelete="SET NULL"
+            ["corrections_dataset_id"],
+            ["datasets.id"],
+            name="fk_evaluators_corrections_dataset_id",
+            ondelete="SET NULL",
         ),
+        sa.ForeignKeyConstraint(["created_by"], ["users.id"], name="fk_evaluators_created_by", ondelete="SET NULL"),
         sa.ForeignKeyConstraint(
-            ["evaluator_id"], ["evaluators.id"], name="fk_evaluator_versions_evaluator_id", ondelete="CASCADE"
+            ["workspace_id"], ["workspaces.id"], name="fk_evaluators_workspace_id", ondelete="CASCADE"
         ),
-        sa.PrimaryKeyConstraint("evaluator_id", "version", name="pk_evaluator_versions"),
+        sa.PrimaryKeyConstraint("id", name="pk_evaluators"),
     )
+    op.create_index("ix_evaluators_workspace_id", "evaluators", ["workspace_id"])
     op.create_table(
         "example_files",
         sa.Column("seq", SERIAL, nullable=False),
@@ -376,37 +407,6 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("prompt_id", "number", name="pk_prompt_commits"),
     )
     op.create_table(
-        "rules",
-        sa.Column("id", TEXT, nullable=False),
-        sa.Column("workspace_id", TEXT, nullable=False),
-        sa.Column("project_id", TEXT, nullable=True),
-        sa.Column("dataset_id", TEXT, nullable=True),
-        sa.Column("evaluator_id", TEXT, nullable=False),
-        sa.Column("name", TEXT, nullable=False),
-        sa.Column("filter", TEXT, nullable=True),
-        sa.Column("trace_filter", TEXT, nullable=True),
-        sa.Column("tree_filter", TEXT, nullable=True),
-        sa.Column("thread_filter", TEXT, nullable=True),
-        sa.Column("group_by", TEXT, nullable=True),
-        sa.Column("spend_limit", sa.BigInteger(), nullable=True),
-        sa.Column("sampling_rate", sa.Double(), nullable=False),
-        sa.Column("include_extended_stats", sa.Boolean(), nullable=False),
-        sa.Column("is_enabled", sa.Boolean(), nullable=False),
-        sa.Column("is_transient", sa.Boolean(), nullable=False),
-        sa.Column("active_since", sa.BigInteger(), nullable=False),
-        sa.Column("created_at", sa.BigInteger(), nullable=False),
-        sa.Column("updated_at", sa.BigInteger(), nullable=False),
-        sa.ForeignKeyConstraint(["dataset_id"], ["datasets.id"], name="fk_rules_dataset_id", ondelete="CASCADE"),
-        sa.ForeignKeyConstraint(["evaluator_id"], ["evaluators.id"], name="fk_rules_evaluator_id"),
-        sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name="fk_rules_project_id", ondelete="CASCADE"),
-        sa.ForeignKeyConstraint(["workspace_id"], ["workspaces.id"], name="fk_rules_workspace_id", ondelete="CASCADE"),
-        sa.PrimaryKeyConstraint("id", name="pk_rules"),
-    )
-    op.create_index("ix_rules_dataset_id", "rules", ["dataset_id"])
-    op.create_index("ix_rules_evaluator_id", "rules", ["evaluator_id"])
-    op.create_index("ix_rules_project_id", "rules", ["project_id"])
-    op.create_index("ix_rules_workspace_id", "rules", ["workspace_id"])
-    op.create_table(
         "runs",
         sa.Column("seq", SERIAL, nullable=False),
         sa.Column("id", TEXT, nullable=False),
@@ -436,10 +436,12 @@ def upgrade() -> None:
         sa.Column("own_usage", TEXT, nullable=True),
         sa.Column("child_usage", TEXT, nullable=True),
         sa.Column("dotted_order", TEXT, nullable=True),
+        sa.Column("arrived_at", sa.BigInteger(), nullable=False),
         sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name="fk_runs_project_id", ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("seq", name="pk_runs"),
         sa.UniqueConstraint("id", "workspace_id", name="uq_runs_id_workspace_id"),
     )
+    op.create_index("ix_runs_arrived_at", "runs", ["arrived_at"])
     op.create_index(
         "ix_runs_example",
         "runs",
@@ -507,38 +509,27 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("run_seq", "name", name="pk_attachments"),
     )
     op.create_table(
-        "backfills",
-        sa.Column("seq", SERIAL, nullable=False),
-        sa.Column("id", TEXT, nullable=False),
-        sa.Column("rule_id", TEXT, nullable=False),
-        sa.Column("mode", TEXT, nullable=False),
-        sa.Column("started_from", sa.BigInteger(), nullable=True),
-        sa.Column("started_before", sa.BigInteger(), nullable=True),
-        sa.Column("run_ids", TEXT, nullable=True),
-        sa.Column("experiment_id", TEXT, nullable=True),
-        sa.Column("status", TEXT, nullable=False),
-        sa.Column("cursor", TEXT, nullable=True),
-        sa.Column("runs", sa.BigInteger(), nullable=False),
-        sa.Column("scanned", sa.BigInteger(), nullable=False),
-        sa.Column("queued", sa.BigInteger(), nullable=False),
-        sa.Column("finished", sa.BigInteger(), nullable=False),
-        sa.Column("failed", sa.BigInteger(), nullable=False),
+        "evaluator_versions",
+        sa.Column("evaluator_id", TEXT, nullable=False),
+        sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("name", TEXT, nullable=False),
+        sa.Column("definition", TEXT, nullable=False),
+        sa.Column("created_by", TEXT, nullable=True),
         sa.Column("created_at", sa.BigInteger(), nullable=False),
-        sa.Column("fed_at", sa.BigInteger(), nullable=False),
-        sa.Column("ended_at", sa.BigInteger(), nullable=True),
-        sa.ForeignKeyConstraint(["rule_id"], ["rules.id"], name="fk_backfills_rule_id", ondelete="CASCADE"),
-        sa.PrimaryKeyConstraint("seq", name="pk_backfills"),
-        sa.UniqueConstraint("id", name="uq_backfills_id"),
-        sqlite_autoincrement=True,
+        sa.ForeignKeyConstraint(
+            ["created_by"], ["users.id"], name="fk_evaluator_versions_created_by", ondelete="SET NULL"
+        ),
+        sa.ForeignKeyConstraint(
+            ["evaluator_id"], ["evaluators.id"], name="fk_evaluator_versions_evaluator_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("evaluator_id", "version", name="pk_evaluator_versions"),
     )
-    op.create_index(
-        "ix_backfills_open",
-        "backfills",
-        ["fed_at"],
-        sqlite_where=sa.text("ended_at IS NULL"),
-        postgresql_where=sa.text("ended_at IS NULL"),
+    op.create_table(
+        "extended_runs",
+        sa.Column("run_seq", SERIAL, autoincrement=False, nullable=False),
+        sa.ForeignKeyConstraint(["run_seq"], ["runs.seq"], name="fk_extended_runs_run_seq", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("run_seq", name="pk_extended_runs"),
     )
-    op.create_index("ix_backfills_rule_id", "backfills", ["rule_id"])
     op.create_table(
         "feedback",
         sa.Column("seq", SERIAL, nullable=False),
@@ -577,6 +568,122 @@ def upgrade() -> None:
         postgresql_where=sa.text("thread_id IS NOT NULL"),
     )
     op.create_table(
+        "payloads",
+        sa.Column("seq", SERIAL, autoincrement=False, nullable=False),
+        sa.Column("tags", TEXT, nullable=True),
+        sa.Column("metadata", TEXT, nullable=True),
+        sa.Column("error", TEXT, nullable=True),
+        sa.Column("extra", TEXT, nullable=True),
+        sa.Column("events", TEXT, nullable=True),
+        sa.Column("outputs", TEXT, nullable=True),
+        sa.Column("inputs", TEXT, nullable=True),
+        sa.Column("serialized", TEXT, nullable=True),
+        sa.ForeignKeyConstraint(["seq"], ["runs.seq"], name="fk_payloads_seq", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("seq", name="pk_payloads"),
+    )
+    op.create_table(
+        "rules",
+        sa.Column("id", TEXT, nullable=False),
+        sa.Column("workspace_id", TEXT, nullable=False),
+        sa.Column("project_id", TEXT, nullable=True),
+        sa.Column("dataset_id", TEXT, nullable=True),
+        sa.Column("evaluator_id", TEXT, nullable=True),
+        sa.Column("name", TEXT, nullable=False),
+        sa.Column("filter", TEXT, nullable=True),
+        sa.Column("trace_filter", TEXT, nullable=True),
+        sa.Column("tree_filter", TEXT, nullable=True),
+        sa.Column("thread_filter", TEXT, nullable=True),
+        sa.Column("group_by", TEXT, nullable=True),
+        sa.Column("spend_limit", sa.BigInteger(), nullable=True),
+        sa.Column("sampling_rate", sa.Double(), nullable=False),
+        sa.Column("include_extended_stats", sa.Boolean(), nullable=False),
+        sa.Column("add_to_dataset_id", TEXT, nullable=True),
+        sa.Column("add_to_dataset_prefer_correction", sa.Boolean(), nullable=False),
+        sa.Column("webhooks", TEXT, nullable=False),
+        sa.Column("webhook_secret", TEXT, nullable=True),
+        sa.Column("extend_only", sa.Boolean(), nullable=False),
+        sa.Column("extend_evaluator_trace_retention", sa.Boolean(), nullable=False),
+        sa.Column("extend_dataset_trace_retention", sa.Boolean(), nullable=False),
+        sa.Column("extend_webhook_trace_retention", sa.Boolean(), nullable=False),
+        sa.Column("is_enabled", sa.Boolean(), nullable=False),
+        sa.Column("is_transient", sa.Boolean(), nullable=False),
+        sa.Column("active_since", sa.BigInteger(), nullable=False),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("updated_at", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["dataset_id"], ["datasets.id"], name="fk_rules_dataset_id", ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["evaluator_id"], ["evaluators.id"], name="fk_rules_evaluator_id"),
+        sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name="fk_rules_project_id", ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["workspace_id"], ["workspaces.id"], name="fk_rules_workspace_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id", name="pk_rules"),
+    )
+    op.create_index("ix_rules_dataset_id", "rules", ["dataset_id"])
+    op.create_index("ix_rules_evaluator_id", "rules", ["evaluator_id"])
+    op.create_index("ix_rules_project_id", "rules", ["project_id"])
+    op.create_index("ix_rules_workspace_id", "rules", ["workspace_id"])
+    op.create_table(
+        "backfills",
+        sa.Column("seq", SERIAL, nullable=False),
+        sa.Column("id", TEXT, nullable=False),
+        sa.Column("rule_id", TEXT, nullable=False),
+        sa.Column("mode", TEXT, nullable=False),
+        sa.Column("started_from", sa.BigInteger(), nullable=True),
+        sa.Column("started_before", sa.BigInteger(), nullable=True),
+        sa.Column("run_ids", TEXT, nullable=True),
+        sa.Column("experiment_id", TEXT, nullable=True),
+        sa.Column("status", TEXT, nullable=False),
+        sa.Column("cursor", TEXT, nullable=True),
+        sa.Column("runs", sa.BigInteger(), nullable=False),
+        sa.Column("scanned", sa.BigInteger(), nullable=False),
+        sa.Column("queued", sa.BigInteger(), nullable=False),
+        sa.Column("finished", sa.BigInteger(), nullable=False),
+        sa.Column("failed", sa.BigInteger(), nullable=False),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("fed_at", sa.BigInteger(), nullable=False),
+        sa.Column("ended_at", sa.BigInteger(), nullable=True),
+        sa.ForeignKeyConstraint(["rule_id"], ["rules.id"], name="fk_backfills_rule_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("seq", name="pk_backfills"),
+        sa.UniqueConstraint("id", name="uq_backfills_id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(
+        "ix_backfills_open",
+        "backfills",
+        ["fed_at"],
+        sqlite_where=sa.text("ended_at IS NULL"),
+        postgresql_where=sa.text("ended_at IS NULL"),
+    )
+    op.create_index("ix_backfills_rule_id", "backfills", ["rule_id"])
+    op.create_table(
+        "deliveries",
+        sa.Column("seq", SERIAL, nullable=False),
+        sa.Column("id", TEXT, nullable=False),
+        sa.Column("rule_id", TEXT, nullable=False),
+        sa.Column("webhook_id", TEXT, nullable=False),
+        sa.Column("status", TEXT, nullable=False),
+        sa.Column("runs", sa.Integer(), nullable=False),
+        sa.Column("size", sa.BigInteger(), nullable=False),
+        sa.Column("is_of_threads", sa.Boolean(), nullable=False),
+        sa.Column("due_at", sa.BigInteger(), nullable=True),
+        sa.Column("lease", sa.BigInteger(), nullable=True),
+        sa.Column("attempts", sa.Integer(), nullable=False),
+        sa.Column("last_error", TEXT, nullable=True),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("filled_at", sa.BigInteger(), nullable=False),
+        sa.Column("retry_until", sa.BigInteger(), nullable=False),
+        sa.Column("ended_at", sa.BigInteger(), nullable=True),
+        sa.ForeignKeyConstraint(["rule_id"], ["rules.id"], name="fk_deliveries_rule_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("seq", name="pk_deliveries"),
+    )
+    op.create_index("ix_deliveries_ended_at", "deliveries", ["ended_at"])
+    op.create_index(
+        "ix_deliveries_open",
+        "deliveries",
+        ["webhook_id", "due_at"],
+        sqlite_where=sa.text("due_at IS NOT NULL"),
+        postgresql_where=sa.text("due_at IS NOT NULL"),
+    )
+    op.create_index("ix_deliveries_rule_id_seq", "deliveries", ["rule_id", "seq"])
+    op.create_table(
         "jobs",
         sa.Column("seq", SERIAL, nullable=False),
         sa.Column("rule_id", TEXT, nullable=False),
@@ -594,6 +701,7 @@ def upgrade() -> None:
         sa.Column("reason", TEXT, nullable=True),
         sa.Column("scores", TEXT, nullable=True),
         sa.Column("log", TEXT, nullable=True),
+        sa.Column("actions", TEXT, nullable=True),
         sa.ForeignKeyConstraint(["rule_id"], ["rules.id"], name="fk_jobs_rule_id", ondelete="CASCADE"),
         sa.ForeignKeyConstraint(["run_seq"], ["runs.seq"], name="fk_jobs_run_seq", ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("seq", name="pk_jobs"),
@@ -608,16 +716,13 @@ def upgrade() -> None:
     )
     op.create_index("ix_jobs_rule_id_seq", "jobs", ["rule_id", "seq"])
     op.create_table(
-        "payloads",
-        sa.Column("seq", SERIAL, autoincrement=False, nullable=False),
-        sa.Column("tags", TEXT, nullable=True),
-        sa.Column("metadata", TEXT, nullable=True),
-        sa.Column("error", TEXT, nullable=True),
-        sa.Column("extra", TEXT, nullable=True),
-        sa.Column("events", TEXT, nullable=True),
-        sa.Column("outputs", TEXT, nullable=True),
-        sa.Column("inputs", TEXT, nullable=True),
-        sa.Column("serialized", TEXT, nullable=True),
-        sa.ForeignKeyConstraint(["seq"], ["runs.seq"], name="fk_payloads_seq", ondelete="CASCADE"),
-        sa.PrimaryKeyConstraint("seq", name="pk_payloads"),
+        "delivery_runs",
+        sa.Column("delivery_seq", SERIAL, nullable=False),
+        sa.Column("run_seq", SERIAL, nullable=False),
+        sa.ForeignKeyConstraint(
+            ["delivery_seq"], ["deliveries.seq"], name="fk_delivery_runs_delivery_seq", ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(["run_seq"], ["runs.seq"], name="fk_delivery_runs_run_seq", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("delivery_seq", "run_seq", name="pk_delivery_runs"),
     )
+    op.create_index("ix_delivery_runs_run_seq", "delivery_runs", ["run_seq"])

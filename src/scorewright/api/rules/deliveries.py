@@ -1,0 +1,59 @@
+"""What a rule's webhooks were sent, and the secret that signs it."""
+
+from typing import Annotated, Any
+
+from fastapi import Query
+from pydantic import Field
+
+from scorewright import clock
+from scorewright.api.services import Db, Editor, Server, Viewer
+from scorewright.api.wire import Id, Limit, Offset, Reply, StrictBody, router
+from scorewright.rules import deliveries, store
+from scorewright.rules.deliveries import Delivery, Status
+from scorewright.rules.webhooks import saved
+
+routes = router("Rules", "/runs/rules/{rule_id}")
+
+
+class Retry(StrictBody):
+    delivery_ids: list[Id] | None = Field(default=None, max_length=10_000)
+
+
+@routes.get("/webhook-secret")
+def read_webhook_secret(rule_id: Id, server: Server, caller: Editor) -> Reply:
+    rule = server.db.query(store.get, caller.workspace_id, rule_id)
+    return Reply({"secret": saved.signing_secret(server.secret_key, rule)}, headers={"cache-control": "no-store"})
+
+
+@routes.get("/deliveries")
+def list_deliveries(
+    rule_id: Id,
+    db: Db,
+    caller: Viewer,
+    status: Annotated[list[Status] | None, Query()] = None,
+    limit: Limit = 100,
+    offset: Offset = 0,
+) -> Reply:
+    rule = db.query(store.get, caller.workspace_id, rule_id)
+    return Reply(list(map(_shown, db.query(deliveries.find, rule, statuses=status or (), limit=limit, offset=offset))))
+
+
+@routes.post("/deliveries/retry")
+def retry_deliveries(rule_id: Id, db: Db, caller: Editor, body: Retry | None = None) -> Reply:
+    """All that have failed, or those of them that are named."""
+    rule = db.query(store.get, caller.workspace_id, rule_id)
+    return Reply({"retried": db.commit(deliveries.retry_failed, rule, body.delivery_ids if body else None)})
+
+
+def _shown(delivery: Delivery) -> dict[str, Any]:
+    return {
+        "id": delivery.id,
+        "webhook_id": delivery.webhook_id,
+        "status": delivery.status,
+        "runs": delivery.runs,
+        "attempts": delivery.attempts,
+        "last_error": delivery.last_error,
+        "created_at": clock.to_datetime(delivery.created_at),
+        "next_attempt_at": clock.to_datetime(delivery.due_at if delivery.status == "queued" else None),
+        "ended_at": clock.to_datetime(delivery.ended_at),
+    }
