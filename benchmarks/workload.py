@@ -51,7 +51,7 @@ def as_multipart(runs):
     for run in runs:
         large = ("inputs", "outputs", "extra")
         parts.append((f"post.{run['id']}", {name: value for name, value in run.items() if name not in large}))
-        parts += [(f"post.{run['id']}.{name}", run[name]) for name in large]
+        parts += [(f"post.{run['id']}.{name}", run[name]) for name in large if name in run]
     body, headers = multipart_body(parts)
     return "/runs/multipart", zstandard.compress(body, 1), headers | {"Content-Encoding": "zstd"}
 

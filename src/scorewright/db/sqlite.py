@@ -8,10 +8,13 @@ from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import sqlite
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
 
 from scorewright.db.columns import Json
 from scorewright.db.dialect import Condition, Dialect, Keys, Values, case_class, like_pattern, needs_case_classes
 
+_JSON = Json()
 _MAX_ROWS_PER_STATEMENT = 256
 _COARSE_COLUMNS = {"workspace_id", "project_id", "dataset_id", "rule_id", "key", "status", "generation", "is_bulk"}
 
@@ -61,13 +64,24 @@ def fix_query_plans(conn: sa.Connection, metadata: sa.MetaData) -> None:
     conn.exec_driver_sql("ANALYZE sqlite_schema")
 
 
+class _Items(sa.BindParameter[Any]):
+    """The items of a JSON array. A subquery would take longer to build than most of these statements take to run."""
+
+    inherit_cache = True
+
+
+@compiles(_Items)
+def _compile_items(element: _Items, compiler: SQLCompiler, **options: Any) -> str:
+    parameter = compiler.visit_bindparam(element, **options)  # type: ignore[no-untyped-call]
+    return f"(SELECT value FROM json_each({parameter}))"
+
+
 class SQLite(Dialect):
     def insert(self, table: sa.Table) -> sqlite.Insert:
         return sqlite.insert(table)
 
     def among(self, column: sa.ColumnElement[Any], values: Keys, *, name: str | None = None) -> Condition:
-        items = sa.func.json_each(sa.bindparam(name, list(values), Json)).table_valued("value")
-        return column.in_(sa.select(items.c.value))
+        return column.bool_op("IN")(_Items(name, list(values), _JSON))
 
     def matches(self, column: sa.ColumnElement[str], pieces: Sequence[str], *, ignore_case: bool = False) -> Condition:
         if ignore_case and not needs_case_classes(pieces):

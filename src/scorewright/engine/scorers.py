@@ -3,17 +3,14 @@
 import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
-from types import ModuleType
 
 from scorewright import jsontext
 from scorewright.evaluators import passages
 from scorewright.evaluators.definitions import ModelDefinition
 from scorewright.evaluators.model_choice import Model
-from scorewright.scorers import decision, judge
 from scorewright.scorers.code import CodeDefinition, Sandbox
 from scorewright.scorers.contract import Held, Outcome, Skipped, Subject
-from scorewright.scorers.judge import JudgeDefinition
-from scorewright.scorers.models import Models
+from scorewright.scorers.remote import ModelProcess
 from scorewright.scorers.tuned import Passage, TunedDefinition, TunedModels
 from scorewright.spend.cashier import Cashier, JobMeter, OverLimit
 from scorewright.spend.ledger import Account
@@ -23,18 +20,13 @@ from scorewright.workspaces.connections import Connections
 _TUNED_SLICE_CHARACTERS = 20_000
 
 
-def scorer_of(definition: ModelDefinition) -> ModuleType:
-    """Both have `score`, `render` and `estimate`, with the same arguments."""
-    return judge if isinstance(definition, JudgeDefinition) else decision
-
-
 class Scorers:
     def __init__(self, sandbox: Sandbox, tuned: TunedModels, connections: Connections, cashier: Cashier) -> None:
         self.sandbox = sandbox
         self.tuned = tuned
         self.connections = connections
         self.cashier = cashier
-        self.models = Models()
+        self.models = ModelProcess()
 
     async def score(
         self, definition: CodeDefinition | TunedDefinition, name: str, subjects: Sequence[Subject], *, owner: str
@@ -50,9 +42,7 @@ class Scorers:
         """Raises `Deferred` when the provider cannot answer now."""
         meter = JobMeter(self.cashier, account, model)
         try:
-            outcome: Outcome = await scorer_of(definition).score(
-                definition, subject, model.connection, self.models, meter
-            )
+            outcome = await self.models.score(definition, subject, model.connection, meter)
         except OverLimit as refusal:
             outcome = Held(str(refusal))
         return replace(outcome, log={**outcome.log, "cost_usd": meter.cost_usd}) if meter.calls else outcome

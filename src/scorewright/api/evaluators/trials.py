@@ -12,7 +12,7 @@ from scorewright.api.evaluators.routes import DefinitionFields
 from scorewright.api.rules.shapes import InlineEvaluator
 from scorewright.api.services import Editor, Server, Services
 from scorewright.api.wire import Id, Reply, router
-from scorewright.engine import recording, subjects, trials
+from scorewright.engine import few_shot, recording, subjects, trials
 from scorewright.engine.subjects import Reading
 from scorewright.errors import Invalid
 from scorewright.evaluators import model_choice, passages
@@ -103,7 +103,10 @@ def _prepared(server: Services, workspace_id: str, body: Trial) -> tuple[Definit
         if rule and rule.evaluator
         else Account.for_tests(workspace_id, saved.id if saved else "", name)
     )
+    corrections_id = saved.corrections_dataset_id if saved else None
     if body.run_id is None:
+        with server.db.read() as conn:
+            [shots] = few_shot.load(conn, definition, corrections_id, [""])
         example = body.test_reference_outputs and {"inputs": body.test_inputs, "outputs": body.test_reference_outputs}
         run: dict[str, Any] = {
             "inputs": body.test_inputs,
@@ -111,7 +114,7 @@ def _prepared(server: Services, workspace_id: str, body: Trial) -> tuple[Definit
             "extra": {"metadata": {}},
             "feedback": [],
         }
-        return definition, Subject(jsontext.dumps({"run": run, "example": example})), account
+        return definition, Subject(jsontext.dumps({"run": run, "example": example, **shots})), account
     with server.db.read() as conn:
         found = queries.get(conn, workspace_id, body.run_id)
         as_thread = bool(rule.group_by if rule else body.group_by)
@@ -121,8 +124,5 @@ def _prepared(server: Services, workspace_id: str, body: Trial) -> tuple[Definit
             raise Invalid("To test on a thread, give the root run of its last turn.")
         with_stats = rule.include_extended_stats if rule else body.include_extended_stats
         with_example = bool(rule.dataset_id if rule else found.reference_example_id)
-        return (
-            definition,
-            subjects.of_runs(conn, Reading(definition, with_stats, with_example, as_thread), [found])[0],
-            account,
-        )
+        reading = Reading(definition, with_stats, with_example, as_thread, corrections_id)
+        return definition, subjects.of_runs(conn, reading, [found])[0], account
