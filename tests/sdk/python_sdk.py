@@ -501,3 +501,22 @@ def test_the_generated_client_makes_and_lists_rules(client, project):
     with pytest.raises(langsmith.UnprocessableEntityError, match="tag_value_id"):
         rules.list(tag_value_id=[str(uuid.uuid4())])
     assert [each.score for each in eventually(lambda: list(client.list_feedback(run_ids=[run_id])))] == [1]
+
+
+@pytest.mark.skipif(IS_NEW, reason="The new SDK has withdrawn these calls")
+def test_feedback_formulas(client, project):
+    run_id = ask(client)
+    client.create_feedback(run_id, "stars", score=4)
+    parts = [{"part_type": "weighted_key", "key": "stars", "weight": 2}]
+    formula = {"feedback_key": "points", "formula_parts": parts}
+
+    def points():
+        return [each.score for each in client.list_feedback(run_ids=[run_id], feedback_key=["points"])]
+
+    made = client.create_feedback_formula(session_id=project.id, aggregation_type="sum", **formula)
+    assert list(client.list_feedback_formulas(session_id=project.id)) == [client.get_feedback_formula_by_id(made.id)]
+    assert eventually(points) == [8]
+    assert client.update_feedback_formula(made.id, aggregation_type="avg", **formula).aggregation_type == "avg"
+    assert eventually(lambda: points() == [4])
+    client.delete_feedback_formula(made.id)
+    assert eventually(lambda: points() == [])

@@ -14,6 +14,7 @@ import sqlalchemy as sa
 import uvicorn
 
 from scorewright import app
+from scorewright.composites.tables import composites
 from scorewright.rules.tables import backfills, jobs, rules, waiting_threads, waiting_traces
 from scorewright.traces.tables import changes, projects
 
@@ -34,6 +35,7 @@ def is_idle(conn, workspace_id):
     work = (
         sa.exists().select_from(changes)
         | sa.exists().select_from(waiting_traces)
+        | sa.exists().where(composites.c.scan_project_id.is_not(None))
         | sa.exists().where(waiting_threads.c.project_id.in_(soon_idle))
         | sa.exists().where(jobs.c.rule_id.in_(active), jobs.c.due_at.is_not(None))
         | sa.exists().where(backfills.c.rule_id.in_(active), backfills.c.ended_at.is_(None))

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from scorewright import clock
+from scorewright.composites.keeper import Keeper
 from scorewright.db import Database
 from scorewright.engine.lanes import Lanes
 from scorewright.engine.matching import Matcher
@@ -48,6 +49,7 @@ class Engine:
         self._rules: dict[str, Rule] = {}
         self._matcher = Matcher([], 0)
         self._thread_matcher = ThreadMatcher([], 0)
+        self._composites = Keeper()
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -104,6 +106,7 @@ class Engine:
         self._thread_matcher.note_activity(conn, claimed)
         has_more |= self._thread_matcher.match_idle_threads(conn)
         has_fed, backfilled = backfills.advance(conn, self._rules)
+        has_more |= self._composites.step(conn, claimed)
 
         leased = []
         for lane in jobs.due_lanes(conn):

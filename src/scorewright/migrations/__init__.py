@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from alembic.config import Config
 
 _FOLDER = Path(__file__).parent
-_FEATURES = ("workspaces", "traces", "evaluators", "datasets", "rules", "spend")
+_FEATURES = ("workspaces", "traces", "evaluators", "datasets", "rules", "composites", "spend")
 
 
 def schema() -> sa.MetaData:

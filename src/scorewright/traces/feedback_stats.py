@@ -12,6 +12,8 @@ import sqlalchemy as sa
 from scorewright.db.dialect import Condition
 from scorewright.traces.tables import feedback
 
+COMPOSITE_SOURCE = "__ls_composite_feedback"
+
 _MAX_COMMENTS = 10
 _MAX_LABELS = 100
 
@@ -67,7 +69,7 @@ class _Summary:
             "errors": self.errors,
             "values": dict(commonest),
             "comments": self.comments[:_MAX_COMMENTS],
-            "sources": sorted(self.sources),
+            "sources": [{"type": each} if each == COMPOSITE_SOURCE else each for each in sorted(self.sources)],
             "contains_thread_feedback": self.is_on_thread,
         }
 

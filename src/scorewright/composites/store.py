@@ -1,0 +1,160 @@
+"""Saving and finding composites. Each change starts a scan, in which the engine brings stored runs up to date."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import asdict, replace
+from graphlib import CycleError
+from typing import Any
+
+import sqlalchemy as sa
+
+from scorewright import clock, ids
+from scorewright.composites.composite import Composite, parts_first
+from scorewright.composites.tables import composites
+from scorewright.datasets import store as datasets
+from scorewright.db import dialect_of, wake
+from scorewright.errors import Conflict, Invalid, NotFound
+from scorewright.traces import changes, projects
+from scorewright.traces.tables import runs
+
+MAX_PER_RESOURCE = 100
+
+_ALL = composites.select().order_by(composites.c.created_at, composites.c.id)
+_STAMP = sa.select(
+    sa.func.count(), sa.func.count(composites.c.scan_project_id), sa.func.sum(composites.c.updated_at % 10**12)
+)
+
+
+def create(conn: sa.Connection, /, workspace_id: str, **settings: Any) -> Composite:
+    """`settings` are fields of `Composite`."""
+    now = clock.now()
+    composite = Composite(id=ids.new(), workspace_id=workspace_id, created_at=now, updated_at=now, **settings)
+    if bool(composite.project_id) == bool(composite.dataset_id):
+        raise Invalid("Give exactly one of session_id and dataset_id.")
+    if composite.dataset_id:
+        datasets.get(conn, workspace_id, composite.dataset_id)
+    else:
+        projects.get(conn, workspace_id, composite.resource_id)
+    _take_turn(conn, workspace_id)
+    _check(conn, composite)
+    composite = _with_new_scan(conn, composite)
+    conn.execute(composites.insert().values(asdict(composite)))
+    return composite
+
+
+def update(conn: sa.Connection, /, workspace_id: str, composite_id: str, **settings: Any) -> Composite:
+    """Change any of `key`, `aggregation` and `weights`."""
+    _take_turn(conn, workspace_id)
+    current = get(conn, workspace_id, composite_id)
+    edited = replace(current, **settings)
+    if edited == current:
+        return current
+    _check(conn, edited)
+    return _save(conn, edited)
+
+
+def delete(conn: sa.Connection, workspace_id: str, composite_id: str) -> None:
+    _take_turn(conn, workspace_id)
+    _save(conn, replace(get(conn, workspace_id, composite_id), is_deleted=True))
+
+
+def get(conn: sa.Connection, workspace_id: str, composite_id: str) -> Composite:
+    for composite in _read(conn, _visible(workspace_id).where(composites.c.id == composite_id)):
+        return composite
+    raise NotFound(f"There is no composite {composite_id}.")
+
+
+def find(
+    conn: sa.Connection, workspace_id: str, *, project_id: str | None = None, dataset_id: str | None = None
+) -> list[Composite]:
+    """Oldest first."""
+    query = _visible(workspace_id)
+    if project_id is not None:
+        query = query.where(composites.c.project_id == project_id)
+    if dataset_id is not None:
+        query = query.where(composites.c.dataset_id == dataset_id)
+    return _read(conn, query)
+
+
+def every(conn: sa.Connection) -> list[Composite]:
+    """Of every workspace, with the deleted ones that still have scores to remove."""
+    return _read(conn, _ALL)
+
+
+def stamp(conn: sa.Connection) -> object:
+    """A cheap value that changes whenever a composite does, or a scan ends."""
+    return tuple(conn.execute(_STAMP).one())
+
+
+def lock(conn: sa.Connection, composite_ids: Collection[str]) -> dict[str, Composite]:
+    """These composites as they are now. Their other writers wait, and since all lock in one order, never deadlock."""
+    query = _ALL.where(dialect_of(conn).among(composites.c.id, composite_ids)).with_for_update()
+    return {each.id: each for each in _read(conn, query)}
+
+
+def lock_next_scan(conn: sa.Connection) -> Composite | None:
+    """The one whose scan has waited longest, of those that no other worker holds."""
+    query = composites.select().where(composites.c.scan_project_id.is_not(None)).order_by(composites.c.scanned_at)
+    return next(iter(_read(conn, query.limit(1).with_for_update(skip_locked=True))), None)
+
+
+def move_scan(conn: sa.Connection, composite: Composite, project_id: str | None, cursor: str | None, done: int) -> None:
+    """With no project left the scan ends, and a deleted composite goes."""
+    is_it = composites.c.id == composite.id
+    if project_id is None and composite.is_deleted:
+        conn.execute(composites.delete().where(is_it))
+        return
+    place = {"scan_project_id": project_id, "scan_cursor": cursor, "scanned": composite.scanned + done}
+    conn.execute(composites.update().where(is_it).values(**place, scanned_at=clock.now()))
+
+
+def _take_turn(conn: sa.Connection, workspace_id: str) -> None:
+    """Two saves that are each sound could together make a cycle."""
+    dialect_of(conn).lock(conn, f"composites {workspace_id}")
+
+
+def _check(conn: sa.Connection, composite: Composite) -> None:
+    if composite.aggregation == "avg" and composite.total_weight <= 0:
+        raise Invalid("An average is divided by the total of its weights, which must be more than 0.")
+    others = [each for each in find(conn, composite.workspace_id) if each.id != composite.id]
+    if sum(each.resource_id == composite.resource_id for each in others) >= MAX_PER_RESOURCE:
+        raise Invalid(f"A project or dataset can have {MAX_PER_RESOURCE} composites. Delete one first.")
+    # An experiment has its dataset's composites as well as its own.
+    experiments = projects.dataset_ids(conn, {each.project_id for each in (*others, composite) if each.project_id})
+    for resources in [(composite.resource_id,), *experiments.items()]:
+        if composite.resource_id in resources:
+            _check_together([composite, *(each for each in others if each.resource_id in resources)])
+
+
+def _check_together(together: Sequence[Composite]) -> None:
+    key, count = Counter(each.key for each in together).most_common(1)[0]
+    if count > 1:
+        raise Conflict(f'Another composite already gives these runs the key "{key}". Edit it, or use another key.')
+    try:
+        parts_first(together)
+    except CycleError as cycle:
+        chain = " is a part of ".join(f'"{key}"' for key in cycle.args[1])
+        raise Invalid(f"A composite cannot depend on itself: {chain}.") from None
+
+
+def _save(conn: sa.Connection, composite: Composite) -> Composite:
+    composite = _with_new_scan(conn, replace(composite, updated_at=clock.now()))
+    conn.execute(composites.update().where(composites.c.id == composite.id).values(asdict(composite)))
+    return composite
+
+
+def _with_new_scan(conn: sa.Connection, composite: Composite) -> Composite:
+    project_ids = projects.of_resources(dialect_of(conn), [composite.resource_id])
+    count = conn.scalar(sa.select(sa.func.count()).where(runs.c.project_id.in_(project_ids))) or 0
+    wake(conn, changes.TOPIC)
+    # Projects are scanned in the order of their ids, and the empty text comes before them all.
+    return replace(composite, scan_project_id="", scan_cursor=None, runs=count, scanned=0)
+
+
+def _visible(workspace_id: str) -> sa.Select[Any]:
+    return _ALL.where(composites.c.workspace_id == workspace_id, ~composites.c.is_deleted)
+
+
+def _read(conn: sa.Connection, query: sa.Select[Any]) -> list[Composite]:
+    rows: Sequence[Mapping[Any, Any]] = conn.execute(query).mappings().all()
+    return [Composite(**row) for row in rows]
