@@ -13,8 +13,9 @@ from scorewright.api.ingest.feedback_json import Config, Correction, Feedback, K
 from scorewright.api.ingest.run_json import agent_project
 from scorewright.api.services import Db, Editor, Server, Services, Viewer
 from scorewright.api.wire import Body, Id, Limit, Offset, Reply, StrictBody, Time, router
+from scorewright.engine import corrections
 from scorewright.errors import Invalid
-from scorewright.traces import feedback, feedback_tokens, ingest, projects
+from scorewright.traces import feedback, feedback_tokens, projects
 from scorewright.traces.feedback import NewFeedback
 from scorewright.traces.feedback_tokens import Token
 from scorewright.traces.ingest import Batch
@@ -158,7 +159,7 @@ def read_feedback(feedback_id: Id, db: Db, caller: Viewer) -> Reply:
 
 @routes.patch("/{feedback_id}")
 def update_feedback(feedback_id: Id, body: FeedbackChanges, db: Db, caller: Editor) -> Reply:
-    db.commit(ingest.update_feedback, caller.workspace_id, feedback_id, body.model_dump(exclude_unset=True))
+    db.commit(corrections.update_feedback, caller.workspace_id, feedback_id, body.model_dump(exclude_unset=True))
     return read_feedback(feedback_id, db, caller)
 
 

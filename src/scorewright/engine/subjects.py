@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from scorewright import jsontext
 from scorewright.datasets import references
-from scorewright.engine import thread_views
+from scorewright.engine import few_shot, thread_views
 from scorewright.evaluators.definitions import Definition
 from scorewright.rules.jobs import Job
 from scorewright.rules.rule import Rule, include_for
@@ -27,12 +27,13 @@ class Reading:
     with_stats: bool = False
     with_example: bool = False
     as_thread: bool = False
+    corrections_dataset_id: str | None = None
 
     @classmethod
     def of(cls, rule: Rule) -> "Reading":
-        return cls(
-            rule.required_evaluator.definition, rule.include_extended_stats, bool(rule.dataset_id), bool(rule.group_by)
-        )
+        evaluator = rule.required_evaluator
+        ways = (rule.include_extended_stats, bool(rule.dataset_id), bool(rule.group_by))
+        return cls(evaluator.definition, *ways, evaluator.corrections_dataset_id)
 
 
 def of_runs(conn: sa.Connection, reading: Reading, found: Sequence[Run]) -> list[Subject | Skipped]:
@@ -47,6 +48,8 @@ def of_runs(conn: sa.Connection, reading: Reading, found: Sequence[Run]) -> list
     elif reading.with_example:
         examples = references.for_runs(conn, found, attachments=include.attachments)
         extras = [{"example": examples[run.seq]} if run.seq in examples else _no_example(run) for run in found]
+    shots = few_shot.load(conn, reading.definition, reading.corrections_dataset_id, [run.id for run in found])
+    extras = [extra if isinstance(extra, Skipped) else extra | shot for extra, shot in zip(extras, shots, strict=False)]
     return [
         extra if isinstance(extra, Skipped) else Subject(jsontext.dumps({"run": document, "example": None, **extra}))
         for document, extra in zip(documents.build(conn, found[: len(extras)], include), extras, strict=True)

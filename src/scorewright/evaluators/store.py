@@ -27,6 +27,7 @@ class Evaluator:
     version: int
     feedback_keys: list[str]
     metadata: dict[str, Any] | None
+    corrections_dataset_id: str | None
     created_by: str | None
     created_at: int
     updated_at: int
@@ -83,6 +84,12 @@ def update(
     if is_edit:
         _add_version(conn, caller, current.id, current.version + 1, name, definition)
     return get(conn, caller.workspace_id, current.id)
+
+
+def set_corrections_dataset(conn: sa.Connection, evaluator: Evaluator, dataset_id: str) -> Evaluator:
+    statement = evaluators.update().where(evaluators.c.id == evaluator.id)
+    conn.execute(statement.values(corrections_dataset_id=dataset_id, updated_at=clock.now()))
+    return get(conn, evaluator.workspace_id, evaluator.id)
 
 
 def edited_since(evaluator: Evaluator, version: int) -> Conflict:

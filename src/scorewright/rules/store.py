@@ -15,7 +15,7 @@ from scorewright.evaluators import store as evaluators
 from scorewright.evaluators.definitions import Definition
 from scorewright.evaluators.store import Evaluator
 from scorewright.evaluators.tables import evaluators as evaluator_table
-from scorewright.rules import action_checks, checks, jobs, tuned_checks
+from scorewright.rules import action_checks, checks, corrections_dataset, jobs, tuned_checks
 from scorewright.rules.rule import Rule
 from scorewright.rules.tables import rules
 from scorewright.scorers.tuned import TunedDefinition
@@ -83,7 +83,7 @@ def edit_evaluator(
     edited = evaluators.update(conn, caller, current, name, definition, metadata)
     for rule in find(conn, caller.workspace_id, evaluator_ids=[edited.id]):
         checks.check(conn, connections, rule, needs_model=rule.is_enabled)
-    return edited
+    return corrections_dataset.provide(conn, edited)
 
 
 def get(conn: sa.Connection, workspace_id: str, rule_id: str) -> Rule:

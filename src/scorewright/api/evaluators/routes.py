@@ -12,7 +12,7 @@ from scorewright.errors import Conflict, Invalid, NotFound
 from scorewright.evaluators import store, templates
 from scorewright.evaluators.definitions import Definition, wire_type
 from scorewright.evaluators.store import Evaluator
-from scorewright.rules import removal
+from scorewright.rules import corrections_dataset, removal
 from scorewright.rules import store as rules
 from scorewright.scorers.code import CodeDefinition
 from scorewright.scorers.decision import DecisionDefinition
@@ -26,8 +26,12 @@ class DefinitionFields(Body):
     code_evaluator: dict[str, Any] | None = None
     llm_evaluator: dict[str, Any] | None = None
     """A judge's fields, or a decision model's."""
+    tuned_evaluator: dict[str, Any] | None = None
+    """Taken only as it was read."""
 
     def definition(self, current: Definition | None) -> tuple[Kind, dict[str, Any]] | None:
+        if self.tuned_evaluator and self.tuned_evaluator.get("task") != getattr(current, "task", ""):
+            raise Invalid("A tuned evaluator is managed by Scorewright. Create one from its template.")
         if self.code_evaluator and self.llm_evaluator:
             raise Invalid("Give code_evaluator or llm_evaluator, not both.")
         if self.code_evaluator is not None and not self.llm_evaluator:
@@ -59,13 +63,13 @@ class EvaluatorChanges(DefinitionFields):
 @routes.post("", status_code=201)
 def create_evaluator(body: NewEvaluator, server: Server, caller: Editor) -> Reply:
     if body.template is not None:
-        return _reply(server, _from_template(server, caller, body, body.template), 201)
+        return _created(server, _from_template(server, caller, body, body.template))
     if body.name is None:
         raise Invalid("Give the evaluator a name.")
     if (given := body.definition(None)) is None:
         raise Invalid("Give the definition as code_evaluator or llm_evaluator, or name a template.")
     definition = drafts.read(server, caller.workspace_id, *given)
-    return _reply(server, server.db.commit(store.create, caller, body.name, definition, body.metadata), 201)
+    return _created(server, server.db.commit(store.create, caller, body.name, definition, body.metadata))
 
 
 @routes.get("")
@@ -169,8 +173,8 @@ def _from_template(server: Services, caller: Caller, body: NewEvaluator, templat
     except NotFound as error:
         raise Invalid(str(error)) from None
     definition = template.definition
-    if body.type not in (None, definition.type):
-        raise Invalid(f'The type is {body.type}, and that of the template "{template.id}" is {definition.type}.')
+    if body.type not in (None, wire_type(definition)):
+        raise Invalid(f'The type is {body.type}, and that of the template "{template.id}" is {wire_type(definition)}.')
     if changes := body.definition(definition):
         definition = drafts.read(server, caller.workspace_id, *changes, definition)
     if isinstance(definition, CodeDefinition) and definition == template.definition:
@@ -190,6 +194,10 @@ def _edit(
     return _reply(
         server, server.db.commit(rules.edit_evaluator, connections, caller, current, name, definition, metadata)
     )
+
+
+def _created(server: Services, evaluator: Evaluator) -> Reply:
+    return _reply(server, server.db.commit(corrections_dataset.provide, evaluator), 201)
 
 
 def _reply(server: Services, evaluator: Evaluator, status: int = 200) -> Reply:

@@ -13,6 +13,7 @@ from scorewright.evaluators.store import Evaluator, Version
 from scorewright.rules import store as rules
 from scorewright.rules.rule import Rule
 from scorewright.scorers.code import CodeDefinition
+from scorewright.scorers.judge import JudgeDefinition
 from scorewright.scorers.tuned import TunedDefinition
 from scorewright.spend import limits
 from scorewright.spend.limits import Standing
@@ -52,7 +53,19 @@ def place(rule: Rule, names: dict[str, str]) -> dict[str, Any]:
     }
 
 
+def few_shot(evaluator: Evaluator | None) -> dict[str, Any]:
+    judge = evaluator.definition if evaluator and isinstance(evaluator.definition, JudgeDefinition) else None
+    return {
+        "use_corrections_dataset": bool(judge and judge.use_corrections_dataset),
+        "num_few_shot_examples": judge and judge.num_few_shot_examples,
+        "corrections_dataset_id": evaluator and evaluator.corrections_dataset_id,
+    }
+
+
 def _evaluator(evaluator: Evaluator, standings: Sequence[Standing]) -> dict[str, Any]:
+    definition = _definition(evaluator.definition, evaluator.id)
+    if isinstance(evaluator.definition, JudgeDefinition):
+        definition["llm_evaluator"] |= few_shot(evaluator)
     return {
         "id": evaluator.id,
         "tenant_id": evaluator.workspace_id,
@@ -65,7 +78,7 @@ def _evaluator(evaluator: Evaluator, standings: Sequence[Standing]) -> dict[str,
         "created_by": evaluator.creator_name,
         "created_at": clock.to_datetime(evaluator.created_at),
         "updated_at": clock.to_datetime(evaluator.updated_at),
-        **_definition(evaluator.definition, evaluator.id),
+        **definition,
     }
 
 
@@ -73,6 +86,7 @@ def _attachment(rule: Rule, names: dict[str, str], standing: Standing) -> dict[s
     return {
         "id": rule.id,
         **place(rule, names),
+        **few_shot(rule.evaluator),
         "trace_count": standing.jobs,
         "spend_usd": money.to_usd(standing.spent),
         "spend_limit": money.limit_with_use(standing.limit, standing.spent or 0),

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from scorewright.api.evaluators import drafts
 from scorewright.api.evaluators.drafts import Kind
-from scorewright.api.rules import shapes
+from scorewright.api.rules import few_shot, shapes
 from scorewright.api.rules.shapes import InlineEvaluator, NewRule, RuleChanges
 from scorewright.api.services import Db, Editor, Server, Services, Viewer
 from scorewright.api.wire import Id, Ids, Limit, Reply, Unsupported, cursor_page, router
@@ -133,6 +133,7 @@ def update_rule(rule_id: Id, body: RuleChanges, server: Server, caller: Editor) 
         if evaluator and definition and definition != evaluator.definition:
             store.edit_evaluator(conn, connections, caller, evaluator, evaluator.name, definition, evaluator.metadata)
             rule = store.get(conn, caller.workspace_id, rule_id)
+        rule = few_shot.apply(conn, connections, caller, rule, body)
         # The whole rule sent back holds the date of a backfill that has already run.
         dates = [each.started_from for each in backfills.of_rules(conn, [rule.id])]
         if body.backfill_from is not None and body.backfill_from not in dates:
@@ -167,6 +168,7 @@ def _attach(server: Services, caller: Caller, body: NewRule, inline: tuple[Kind,
         rule = store.attach(conn, server.scorers.connections, evaluator, **settings)
         action_checks.check_may_set(caller, None, rule)
         limits.check_may_set(conn, caller, None, rule.spend_limit)
+        rule = few_shot.apply(conn, server.scorers.connections, caller, rule, body)
         if body.backfill_from is not None:
             backfills.start(conn, rule, Scope(started_from=body.backfill_from))
         return _reply(conn, server, caller, rule)

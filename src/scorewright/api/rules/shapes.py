@@ -9,10 +9,11 @@ from pydantic import BaseModel, Field, model_validator
 from scorewright import clock
 from scorewright.api import money
 from scorewright.api.evaluators.drafts import Kind
-from scorewright.api.evaluators.shapes import place
+from scorewright.api.evaluators.shapes import few_shot, place
 from scorewright.api.money import SpendLimit
 from scorewright.api.rules import actions
 from scorewright.api.rules.actions import Actions
+from scorewright.api.rules.few_shot import FewShot
 from scorewright.api.wire import Id, Time
 from scorewright.errors import Invalid, did_you_mean
 from scorewright.evaluators.definitions import Definition, wire_type
@@ -37,7 +38,7 @@ _IGNORED = {
     *("id", "tenant_id", "created_at", "updated_at", "session_name", "dataset_name", "disabled_reason"),
     *("evaluator_name", "evaluator_type", "evaluator_version", "is_managed_evaluator", "is_tracing_disabled"),
     *("backfill_id", "backfill_status", "backfill_progress", "backfill_completed_at", "backfill_error"),
-    *("effective_spend_limit", "spend_usd", "trace_count"),
+    *("effective_spend_limit", "spend_usd", "trace_count", "corrections_dataset_id"),
     *("add_to_dataset_name", "is_retention_locked"),
 }
 
@@ -58,7 +59,7 @@ class InlineEvaluator(BaseModel):
         return ("code", self.code_evaluators[0]) if self.code_evaluators else None
 
 
-class RuleChanges(InlineEvaluator, Actions):
+class RuleChanges(InlineEvaluator, Actions, FewShot):
     display_name: str | None = None
     session_id: Id | None = None
     dataset_id: Id | None = None
@@ -83,11 +84,17 @@ class RuleChanges(InlineEvaluator, Actions):
                 raise ValueError(f'Rules here have no "{name[:60]}".{did_you_mean(name, cls.model_fields)}')
         return data
 
+    def inline(self) -> tuple[Kind, dict[str, Any]] | None:
+        """A judge's prompt and its few-shot settings are checked together, so one request can change both."""
+        given = super().inline()
+        return ("llm", given[1] | self.few_shot()) if given and self.evaluators else given
+
     def settings(self) -> dict[str, Any]:
         """The given fields, under `Rule`'s names."""
         given = {
             name: getattr(self, name)
             for name in self.model_fields_set - {*InlineEvaluator.model_fields, "backfill_from", "webhooks"}
+            if name not in FewShot.model_fields
         }
         if self.spend_limit:
             given["spend_limit"] = self.spend_limit.amount
@@ -159,5 +166,5 @@ def _rule(rule: Rule, standing: Standing, backfill: Backfill | None) -> dict[str
         "backfill_completed_at": backfill and clock.to_datetime(backfill.ended_at),
         "is_managed_evaluator": isinstance(definition, TunedDefinition),
         "is_tracing_disabled": True,
-        "use_corrections_dataset": False,
+        **few_shot(rule.evaluator),
     }

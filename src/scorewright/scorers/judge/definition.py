@@ -52,6 +52,9 @@ class JudgeDefinition(PromptedDefinition):
     sampling: Sampling = Sampling()
     max_output_tokens: int = Field(default=2048, ge=1, le=1_000_000)
     """Thinking counts towards it."""
+    use_corrections_dataset: bool = False
+    """People's corrections of its scores are kept, and some are put in its prompt as examples."""
+    num_few_shot_examples: int = Field(default=5, ge=0, le=100)
     prompt_repo_handle: str | None = None
     commit_hash_or_tag: str | None = None
 
@@ -66,3 +69,17 @@ class JudgeDefinition(PromptedDefinition):
                 f'"{self.reasoning_key}" holds the reasoning. Rename that feedback key, or set reasoning_key.'
             )
         return self
+
+    @model_validator(mode="after")
+    def _check_few_shot(self) -> Self:
+        if not self.use_corrections_dataset:
+            return self
+        if len(self.feedback) > 1:
+            remedy = f"a single feedback key, and this has {len(self.feedback)}. Make a judge for each key"
+        elif any(message.template_format != "mustache" for message in self.messages):
+            remedy = "a mustache prompt. Set template_format to mustache and add {{few_shot_examples}}"
+        elif all(path.steps[0] != "few_shot_examples" for path in self.prompt.paths.values()):
+            remedy = "a place for them. Add {{few_shot_examples}} to its prompt"
+        else:
+            return self
+        raise Invalid(f"A judge that learns from corrections needs {remedy}, or turn use_corrections_dataset off.")

@@ -2,6 +2,7 @@
 
 from scorewright.scorers.prompts.asking import ask, fit, prepare
 from scorewright.scorers.prompts.definition import Checked, PromptedDefinition, read_pairs
+from scorewright.scorers.prompts.examples import example_paths, example_variables
 from scorewright.scorers.prompts.filled import Filled, fence_note, fence_tag
 from scorewright.scorers.prompts.filling import fill
 from scorewright.scorers.prompts.paths import Need
@@ -14,6 +15,8 @@ __all__ = [
     "PromptMessage",
     "PromptedDefinition",
     "ask",
+    "example_paths",
+    "example_variables",
     "fence_note",
     "fence_tag",
     "fill",

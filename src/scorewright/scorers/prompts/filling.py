@@ -88,6 +88,9 @@ class _Filler:
     def _look_up(self, name: str, scopes: list[Any]) -> Any:
         items = [scope for scope in scopes if isinstance(scope, dict)]
         for item in items:
+            # A few-shot example keeps a variable under its whole name, dots and all.
+            if name in item:
+                return item[name]
             if _parse(name)[0] in item:
                 return steps.follow(item, _parse(name))
         if name in self._variables:
