@@ -61,11 +61,12 @@ class Courier:
 
     async def _keep_polling(self) -> None:
         while not self._stopping.is_set():
-            # The engine's own loop reports an outage.
-            with suppress(Unavailable):
+            try:
                 for webhook_id in await asyncio.to_thread(self._db.query, deliveries.due_webhooks):
                     if webhook_id not in self._tasks:
                         self._tasks[webhook_id] = asyncio.create_task(self._serve(webhook_id))
+            except Exception as error:
+                logger.warning("Webhooks will be sent later: %s", error, exc_info=not isinstance(error, Unavailable))
             with suppress(TimeoutError):
                 async with asyncio.timeout(_POLL_SECONDS):
                     await self._stopping.wait()

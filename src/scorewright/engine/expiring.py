@@ -69,7 +69,7 @@ def _delete(conn: sa.Connection, tier: sa.Row[Any], trace_ids: Sequence[str], re
     if periods is None or not conn.execute(moved).rowcount:
         return False
     if trace_ids:
-        # An upgrade or a new run that is under way commits before these locks are granted, and so is seen.
+        # An upgrade that is under way commits before these locks are granted, and so is seen.
         in_traces = retention.in_traces(dialect, workspace_id, trace_ids)
         conn.execute(sa.select(runs.c.seq).where(in_traces).order_by(runs.c.seq).with_for_update()).all()
         erasure.delete(conn, workspace_id, list(_due(conn, workspace_id, periods, trace_ids)))

@@ -1,7 +1,7 @@
 """The webhook outbox. A delivery is one request, which takes in runs until it is full or first tried.
 
-From then on it keeps its id and its runs. It may arrive twice, after a crash or a lost reply, and never zero times
-without saying why.
+From then on it keeps its id and its runs. It may arrive twice, after a crash or a lost reply. One that never
+arrives is kept, with the reason.
 """
 
 import secrets

@@ -91,12 +91,13 @@ def _marker(dialect: Dialect, *, only_first: bool) -> sa.Insert:
     if only_first:
         # A trace that had begun before its project's default changed keeps the tier that it began in.
         earlier = runs.alias()
-        had_begun = sa.exists().where(
+        had_begun = sa.select(earlier.c.seq).where(
             earlier.c.trace_id == runs.c.trace_id,
             (earlier.c.project_id == runs.c.project_id).is_(sa.true()),
             (earlier.c.arrived_at < runs.c.arrived_at).is_(sa.true()),
         )
-        conditions.append(~had_begun)
+        # Given NOT EXISTS, PostgreSQL may choose to hash the whole table.
+        conditions.append(had_begun.limit(1).scalar_subquery().is_(None))
     return _mark(dialect, *conditions)
 
 
