@@ -13,10 +13,12 @@ def answer_of(outputs):
     if not outputs:
         return None
     for name in ANSWER_FIELDS:
-        if name in outputs:
+        if outputs.get(name) is not None:
             return unwrapped(outputs[name])
     if messages_in(outputs):
         return unwrapped(outputs)
+    if any(name in outputs for name in ANSWER_FIELDS):
+        return None
     if "content" in outputs:
         return unwrapped(outputs["content"])
     return unwrapped(next(iter(outputs.values()))) if len(outputs) == 1 else outputs
