@@ -25,7 +25,7 @@ def server(start_server):
 @pytest.fixture(autouse=True)
 def expiry_ends_with_the_test(ws):
     yield
-    ws.delete("/settings/expiry")
+    ws.delete("/retention/expiry")
 
 
 def tiers(ws, *found):
@@ -35,8 +35,8 @@ def tiers(ws, *found):
 
 def turn_on(ws, base_days=14, extended_days=180):
     periods = {"base_days": base_days, "extended_days": extended_days}
-    preview = ws.get("/settings/expiry/preview", **periods)
-    ws.call("PUT", "/settings/expiry", periods | {"confirmation": preview["confirmation"]})
+    preview = ws.get("/retention/expiry/preview", **periods)
+    ws.call("PUT", "/retention/expiry", periods | {"confirmation": preview["confirmation"]})
 
 
 def left(ws):
@@ -77,7 +77,7 @@ def test_experiments_start_extended_and_their_rules_have_no_retention_settings(w
 
 def test_a_tier_that_is_unknown_or_a_project_s_own_days_are_refused(ws):
     assert "longlived" in ws.patch("/settings", {"trace_tier": "forever"}, status=422)["detail"]
-    assert "/settings/expiry" in ws.post("/sessions", {"name": "a", "longlived_ttl_days": 400}, status=422)["detail"]
+    assert "/retention/expiry" in ws.post("/sessions", {"name": "a", "longlived_ttl_days": 400}, status=422)["detail"]
 
 
 def test_a_score_upgrades_the_whole_trace_until_that_is_turned_off(ws):
@@ -115,8 +115,8 @@ def test_only_an_admin_changes_retention(ws, join):
         editor.post("/runs/rules", rule | change | {"code_evaluators": None}, status=403)
     editor.patch(project, {"trace_tier": EXTENDED}, status=403)
     editor.post("/sessions", {"name": "kept", "trace_tier": EXTENDED}, status=403)
-    editor.get("/settings/expiry/preview", status=403)
-    editor.delete("/settings/expiry", status=403)
+    editor.get("/retention/expiry/preview", status=403)
+    editor.delete("/retention/expiry", status=403)
     editor.post("/runs/delete", {"session_id": ws.project(), "trace_ids": [new_id()]}, status=403)
 
     assert not editor.patch(project, editor.get(project))["has_own_trace_tier"]
@@ -142,22 +142,22 @@ def test_nothing_is_deleted_until_an_admin_has_seen_how_much_would_go(ws, join, 
     ws.give(kept, "ok", 1)
     advance(days=15)
     assert left(ws) == ids(root, child, kept)
-    assert ws.get("/settings/expiry") == {"is_enabled": False, "base_days": 14, "extended_days": 180}
+    assert ws.get("/retention/expiry") == {"is_enabled": False, "base_days": 14, "extended_days": 180}
 
-    preview = ws.get("/settings/expiry/preview")
+    preview = ws.get("/retention/expiry/preview")
     assert (preview["traces"], preview["runs"]) == (1, 2)
     assert 5000 < preview["bytes"] < 6000
     agreed = {"base_days": 14, "extended_days": 180, "confirmation": preview["confirmation"]}
     for change in ({"confirmation": None}, {"confirmation": "yes"}, {"base_days": 1}):
-        ws.call("PUT", "/settings/expiry", agreed | change, status=409)
-    join(ws.server).call("PUT", "/settings/expiry", agreed, status=409)
-    assert ws.call("PUT", "/settings/expiry", agreed)["is_enabled"]
+        ws.call("PUT", "/retention/expiry", agreed | change, status=409)
+    join(ws.server).call("PUT", "/retention/expiry", agreed, status=409)
+    assert ws.call("PUT", "/retention/expiry", agreed)["is_enabled"]
     assert left(ws) == ids(kept)
 
-    ws.call("PUT", "/settings/expiry", {"base_days": 30, "extended_days": 180})
+    ws.call("PUT", "/retention/expiry", {"base_days": 30, "extended_days": 180})
     advance(hours=2)
-    ws.call("PUT", "/settings/expiry", agreed, status=409)
-    ws.get("/settings/expiry/preview", base_days=200, status=422)
+    ws.call("PUT", "/retention/expiry", agreed, status=409)
+    ws.get("/retention/expiry/preview", base_days=200, status=422)
 
 
 def test_traces_go_whole_by_their_tier_and_their_newest_arrival(ws, join, advance):

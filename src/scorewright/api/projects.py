@@ -42,7 +42,7 @@ def _parse_own_tier(name: Any) -> Tier | None:
 
 
 def _refuse_own_period(_: Any) -> None:
-    raise Invalid("The days are the workspace's. An admin sets them with PUT /settings/expiry.")
+    raise Invalid("The days are the workspace's. An admin sets them with PUT /retention/expiry.")
 
 
 class ProjectChanges(Body):

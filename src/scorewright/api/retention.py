@@ -39,12 +39,12 @@ class TraceDeletion(StrictBody):
     trace_ids: list[Id] = Field(min_length=1, max_length=1000)
 
 
-@routes.get("/settings/expiry")
+@routes.get("/retention/expiry")
 def read_expiry(db: Db, caller: Viewer) -> Reply:
     return Reply(_shown(db.query(expiry.get, caller.workspace_id)))
 
 
-@routes.get("/settings/expiry/preview")
+@routes.get("/retention/expiry/preview")
 def preview_expiry(
     server: Server, caller: Admin, base_days: int = Periods.base_days, extended_days: int = Periods.extended_days
 ) -> Reply:
@@ -53,14 +53,14 @@ def preview_expiry(
     return Reply(asdict(periods) | asdict(preview))
 
 
-@routes.put("/settings/expiry")
+@routes.put("/retention/expiry")
 def turn_expiry_on(body: NewExpiry, server: Server, caller: Admin) -> Reply:
     periods = Periods(body.base_days, body.extended_days)
     server.db.commit(expiry.turn_on, server.secret_key, caller.workspace_id, periods, body.confirmation)
     return Reply(_shown(periods))
 
 
-@routes.delete("/settings/expiry")
+@routes.delete("/retention/expiry")
 def turn_expiry_off(db: Db, caller: Admin) -> Reply:
     db.commit(expiry.turn_off, caller.workspace_id)
     return Reply(_shown(None))

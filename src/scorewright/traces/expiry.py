@@ -65,7 +65,7 @@ def turn_on(conn: sa.Connection, key: SecretKey, workspace_id: str, periods: Per
     deletes_more = old is None or periods.base_days < old.base_days or periods.extended_days < old.extended_days
     if deletes_more and not _is_confirmed(key, workspace_id, periods, confirmation or ""):
         raise Conflict(
-            "This deletes traces for good. See how many with GET /settings/expiry/preview for the same days, "
+            "This deletes traces for good. See how many with GET /retention/expiry/preview for the same days, "
             "and send the confirmation that it gives within an hour."
         )
     turn_off(conn, workspace_id)
