@@ -38,7 +38,7 @@ def loads(data: bytes | str) -> Any:
             return _decode(data)
         except msgspec.DecodeError:
             # Only the slower standard parser takes lone surrogates and NaN.
-            return json.loads(data, parse_constant=str)
+            return json.loads(data, parse_constant=str, parse_int=_integer)
     except ValueError as error:
         raise Invalid(f"Not valid JSON: {error}.") from None
     except RecursionError:
@@ -117,6 +117,11 @@ def escape(text: str) -> str:
 
 def unescape(text: str) -> str:
     return _MARKED.sub(lambda match: chr(int(match[1], 16)), text) if _MARK in text else text
+
+
+def _integer(digits: str) -> int | str:
+    """Python refuses to convert a longer one, since that takes quadratic time."""
+    return int(digits) if len(digits) <= 4000 else digits
 
 
 def _plain(value: object) -> object:

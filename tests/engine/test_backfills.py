@@ -110,3 +110,31 @@ def test_live_runs_pass_a_slow_backfill_which_can_be_cancelled(ws):
 def test_a_paused_rule_cannot_be_backfilled(ws):
     rule = ws.rule(is_enabled=False)
     assert "paused" in ws.post(f"/runs/rules/{rule['id']}/backfills", status=409)["detail"]
+
+
+def test_cancelling_drops_the_jobs_that_a_worker_gives_back(ws):
+    ws.send(*(make_run() for _ in range(100)))
+    rule = ws.rule("import time\ndef perform_eval(run):\n    time.sleep(0.3)\n    return 1")
+    backfill = ws.backfill(rule)
+    wait_until(lambda: state(ws, backfill)["jobs"])
+    ws.post(f"/runs/rules/{rule['id']}/backfills/{backfill['id']}/cancel")
+    ws.settle()
+    assert len(ws.logs(rule)) < 20
+
+
+def test_a_transient_rule_that_failed_stays_with_its_log(ws):
+    ws.add_run()
+    rule = ws.rule(RETURNS % "1 / 0", backfill_from="2020-01-01", transient=True)
+    assert ws.scores(ws.add_run(start_time="2019-01-01T00:00:00+00:00")) == {}
+    assert [log["status"] for log in ws.logs(rule)] == ["failed"]
+
+
+def test_a_backfill_lets_a_trace_that_has_just_arrived_go_quiet(start_server, join):
+    with start_server(trace_quiet_seconds=3) as server:
+        ws = join(server)
+        evaluator = ws.evaluator(RETURNS % "{'children': len(run['child_runs'])}")
+        root = ws.add_run()
+        rule = ws.rule(evaluator, filter="eq(is_root, true)", backfill_from="2020-01-01")
+        wait_until(lambda: ws.explain(rule, root)["logs"])
+        ws.add_run(root)
+        assert ws.scores(root) == {"children": 1}

@@ -88,3 +88,22 @@ def test_a_rerun_reaches_the_rules_chained_to_it_and_no_others(ws):
 
     assert ws.scores(run) == {"answer_usefulness": 5, "doubled": 10, "ok": 1}
     assert len(ws.logs(bystander)) == 1
+
+
+def test_a_rerun_leaves_no_stale_score_where_two_chains_meet(ws):
+    def reading(key, *parts):
+        total = " + ".join(f"run['feedback_stats']['{part}']['avg']" for part in parts)
+        wanted = ", ".join(f'has(feedback_key, "{part}")' for part in parts)
+        delay = 0.3 * (key == "b")
+        code = f"import time\ndef perform_eval(run):\n    time.sleep({delay})\n    return {{'{key}': {total}}}"
+        ws.rule(code, filter=f"and({wanted})", include_extended_stats=True)
+
+    first = ws.rule("def perform_eval(run):\n    return {'a': 1}")
+    reading("b", "a"), reading("c", "a", "b")
+    run = ws.add_run()
+    assert ws.scores(run) == {"a": 1, "b": 1, "c": 2}
+
+    edit(ws, first, "def perform_eval(run):\n    return {'a': 10}")
+    ws.backfill(first, mode="all")
+
+    assert ws.scores(run) == {"a": 10, "b": 10, "c": 20}

@@ -120,3 +120,25 @@ def test_judges_read_the_conversation_and_the_trajectory(ws, provider):
 def test_what_cannot_work_on_threads_is_refused(ws, definition, settings, words):
     body = {"display_name": "x", "session_id": ws.project(), "code_evaluators": [definition]}
     assert words in ws.post("/runs/rules", body | settings, status=422)["detail"]
+
+
+def test_an_earlier_turn_that_arrives_late_has_the_thread_scored_again(ws):
+    rule = ws.rule(TURNS, **THREADS)
+    first, last = turn("One"), turn("Two")
+    ws.send(last)
+    assert ws.scores(last) == {"turns": 1}
+    for _ in range(2):
+        ws.send(first)
+        assert ws.scores(last) == {"turns": 2}
+    assert len(ws.logs(rule)) == 2
+
+
+def test_a_pause_keeps_the_threads_that_are_waiting(ws):
+    ws.patch(f"/sessions/{ws.project()}", {"thread_idle_seconds": 600})
+    rule = ws.rule(TURNS, **THREADS)
+    ws.send(last := turn("One"))
+    ws.settle()
+    for is_enabled in (False, True):
+        ws.patch(f"/runs/rules/{rule['id']}", {"is_enabled": is_enabled})
+    ws.patch(f"/sessions/{ws.project()}", {"thread_idle_seconds": 0})
+    assert ws.scores(last) == {"turns": 1}

@@ -27,7 +27,11 @@ def shop(server, join):
     )
     llm = make_run(root, name="Chat_Model", run_type="llm", extra=with_metadata(env="dev", usage_metadata=USAGE))
     tool = make_run(root, name="tool", run_type="tool", seconds=0.5, error="Timeout: No Reply", tags=["v2"])
-    odd = make_run(name=ODD, inputs={"text": ODD}, extra=with_metadata(tier="prod", note=ODD, retries="3", none=None))
+    odd = make_run(
+        name=ODD,
+        inputs={"text": ODD, "x": 0.1 + 0.2, "big": 12345678901234567890},
+        extra=with_metadata(tier="prod", note=ODD, retries="3", none=None),
+    )
     ws.send(root, llm, tool, odd, start_of(make_run(name="open", tags=['a"prod'])))
     huge = b'{"name": "huge", "session_name": "shop", "end_time": 1, "start_time": 1, "inputs": {"n": 1e400, "m": NaN}}'
     ws.http.post("/runs", content=huge).raise_for_status()
@@ -118,6 +122,10 @@ CASES = {
     'and(eq(input_key, "messages.0.role"), eq(input_value, "user"))': {"root"},
     'and(eq(input_key, "n"), lt(input_value, 6))': {"root"},
     'and(eq(output_key, "answer"), like(output_value, "It ships%"))': {"Chat_Model", "tool", ODD},
+    'and(eq(feedback_key, "correct"), or(eq(feedback_score, 1), eq(status, "error")))': {"root"},
+    'and(eq(metadata_key, "env"), not(and(eq(is_root, true), eq(metadata_value, "gold"))))': {"root", "Chat_Model"},
+    'and(eq(input_key, "x"), eq(input_value, 0.3))': set(),
+    'and(eq(input_key, "big"), eq(input_value, 12345678901234567890))': {ODD},
     'has(feedback_key, "correct")': {"root", "Chat_Model"},
     'and(eq(feedback_key, "correct"), eq(feedback_score, 1))': {"root"},
     'and(eq(feedback_key, "correct"), eq(feedback_score, false))': {"Chat_Model"},
@@ -181,9 +189,24 @@ def test_the_deepest_filter_that_parses_runs_in_a_list_and_in_a_rule(shop, name,
     assert shop.explain(live, run)["status"] == "filtered_out"
 
 
-def test_the_widest_filter_runs(shop):
+@pytest.mark.parametrize("name", ["filter", "tree_filter"])
+def test_the_widest_filter_runs_in_a_list_and_in_a_rule(shop, name):
     searches = ", ".join(f'search("z{n}")' for n in range(MAX_CONDITIONS))
-    assert names(shop, filter=f"or({searches})") == set()
+    assert names(shop, **{name: f"or({searches})"}) == set()
+    rule = shop.rule(project="wide", **{name: f"or({searches})"})
+    run = shop.add_run(session_name="wide", name="z249")
+    shop.settle()
+    assert shop.explain(rule, run)["status"] == "scored"
+
+
+def test_pages_of_a_tree_filter_join_up(ws):
+    roots = [make_run(name="wanted" if number % 7 == 0 else "other") for number in range(40)]
+    ws.send(*roots, *(make_run(root) for root in roots))
+    body, found = {"session": [ws.project()], "tree_filter": 'eq(name, "wanted")', "limit": 5}, []
+    while body.get("cursor", True):
+        page = ws.post("/runs/query", body)
+        found, body["cursor"] = found + page["runs"], page["cursors"]["next"]
+    assert len({run["id"] for run in found}) == len(found) == 12
 
 
 def combinations(parts):

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scorewright import clock
+from scorewright.engine import lanes
 from scorewright.scorers.models import Tokens
 from scorewright.spend import ledger
 from scorewright.workspaces.prices import catalogue_price
@@ -84,6 +85,29 @@ def test_the_limit_holds_across_two_processes_and_a_crash(new_store, tmp_path, p
     assert provider.count * 0.1 <= recorded + 1e-6
     assert 5.95 <= recorded <= 6.05
     assert scored < provider.count
+
+
+def test_deleting_a_rule_does_not_free_its_leased_jobs_from_the_limit(ws, provider, priced):
+    provider.delay = 1
+    rule = ws.rule(judge(ws), spend_limit=limit(0.45))
+    ws.send(*(make_run() for _ in range(50)))
+    wait_until(lambda: provider.in_flight == 4)
+    ws.delete(f"/runs/rules/{rule['id']}")
+
+    def total():
+        return ws.get("/platform/evaluators/spend", period_start=monday(), group_by="evaluator")["groups"][0]
+
+    wait_until(lambda: provider.in_flight == 0 and total()["total_spend_usd"] == provider.count * 4 / 100)
+    assert provider.count <= 9
+
+
+def test_a_call_that_is_never_answered_is_paid_for_only_so_often(ws, provider, priced, monkeypatch):
+    monkeypatch.setattr(lanes, "_UNANSWERED_RETRY_SECONDS", (0,))
+    provider.answer = lambda _: Fault(disconnect=True)
+    rule = ws.rule(judge(ws))
+    ws.add_run()
+    assert statuses(ws, rule) == {"failed": 1}
+    assert (provider.count, spent(ws, rule)) == (2, pytest.approx(0.2))
 
 
 def test_the_workspace_default_applies_until_a_rule_has_its_own(ws, priced):

@@ -144,6 +144,13 @@ def test_nan_is_kept_as_text_because_json_has_none(ws):
     assert ws.read(ws.add_run(outputs={"loss": float("nan")}))["outputs"] == {"loss": "NaN"}
 
 
+def test_a_number_too_long_for_python_costs_its_batch_nothing(ws):
+    run = make_run(outputs=None)
+    outputs = b'{"usage": 1, "n": %s}' % (b"7" * 5000)
+    post_parts(ws, [(f"post.{run['id']}", run), (f"post.{run['id']}.outputs", outputs)]).raise_for_status()
+    assert outputs in ws.http.get(f"/runs/{run['id']}").content
+
+
 def tokens_of(ws, *runs):
     ws.send(*runs)
     return ws.read(runs[0])["total_tokens"], ws.post("/runs/stats", {"trace": runs[0]["id"]})["total_tokens"]

@@ -47,7 +47,7 @@ class Keeper:
         wanted = {composite_id for run_seqs in work.values() for composite_id in run_seqs}
         locked = store.lock(conn, wanted) if wanted else {}
         # The first to see a new value writes it, and that must be the newest re-run if chained rules are to follow.
-        for cause, project_id in sorted(work, key=lambda group: (-group[0].generation, group[0].is_bulk)):
+        for cause, project_id in sorted(work, key=lambda group: (-len(group[0].chain), group[0].is_bulk)):
             for composite in by_project[project_id]:
                 if composite.id in locked and (seqs := work[cause, project_id].get(composite.id)):
                     scores.refresh(conn, locked[composite.id], seqs, cause)

@@ -121,6 +121,13 @@ class Database:
             listener(topic)
 
 
+def is_refusal(error: sa.exc.DBAPIError) -> bool:
+    """Whether the statement itself is at fault, so that waiting will not help."""
+    # SQLite's generic error, and PostgreSQL's classes for bad data, bad SQL and limits that a statement passed.
+    state = getattr(error.orig, "sqlstate", None) or ""
+    return getattr(error.orig, "sqlite_errorcode", None) == 1 or state.startswith(("22", "42", "54"))
+
+
 @contextmanager
 def _translated_errors() -> Iterator[None]:
     try:
@@ -130,8 +137,7 @@ def _translated_errors() -> Iterator[None]:
     except sa.exc.DBAPIError as error:
         if getattr(error.orig, "sqlstate", None) in _RACES:
             raise Retry("The request met another that changed the same data.") from error
-        # SQLite reports a mistake in the SQL as an OperationalError too, and waiting does not mend that.
-        if isinstance(error, sa.exc.OperationalError) and getattr(error.orig, "sqlite_errorcode", None) != 1:
+        if isinstance(error, sa.exc.OperationalError) and not is_refusal(error):
             raise Unavailable(f"The database is unavailable: {str(error.orig).splitlines()[0]}") from error
         raise
 

@@ -25,12 +25,15 @@ from scorewright.rules import jobs
 from scorewright.rules.jobs import Job, Lane
 from scorewright.rules.rule import Rule
 from scorewright.scorers.contract import Failed, Skipped, Subject
-from scorewright.scorers.models import Connection
+from scorewright.scorers.models import Connection, Deferred
+from scorewright.spend.cashier import JobMeter
 from scorewright.spend.ledger import Account
 from scorewright.traces.run import Run
 
 _MAX_BATCH = 500
 _MAX_RETRY_SECONDS = 300
+# A call that times out may be billed, so it is tried only this often. The waits outlast a provider's bad day.
+_UNANSWERED_RETRY_SECONDS = (0, 2, 15, 120, 900, 3600, 4 * 3600, 12 * 3600)
 # Threads share one interpreter, so each more that loads subjects only takes time from ingest.
 _LOADERS = 2
 
@@ -94,7 +97,7 @@ class Lanes:
         try:
             await work
         except Exception as error:
-            is_expected = isinstance(error, Unavailable | Invalid)
+            is_expected = isinstance(error, Unavailable)
             attempts = min(job.attempts for job in leased)
             if not is_expected:
                 logger.exception('Jobs of the rule "%s" will be retried.', rule.name)
@@ -146,10 +149,21 @@ class Lanes:
 
     async def _call(self, lane: Lane, rule: Rule, definition: ModelDefinition, model: Model, loaded: Loaded) -> None:
         job, run, subject = loaded
+        meter = JobMeter(self._scorers.cashier, Account.of(rule), model)
         try:
-            outcome = await self._scorers.ask(definition, subject, model, Account.of(rule))
-        except Unavailable:
-            raise
+            outcome = await self._scorers.ask(definition, subject, model, meter)
+        except Unavailable as error:
+            if not meter.may_have_paid:
+                raise
+            if job.unanswered < len(_UNANSWERED_RETRY_SECONDS):
+                await asyncio.to_thread(self._db.commit, jobs.count_unanswered, job)
+                wait_seconds = max(
+                    getattr(error, "retry_after_seconds", None) or 0, _UNANSWERED_RETRY_SECONDS[job.unanswered]
+                )
+                raise Deferred(str(error), wait_seconds) from None
+            outcome = Failed(
+                f"{job.unanswered + 1} calls may have been billed, and none was answered. The last: {error}"
+            )
         except Exception:
             # It may have been paid for, so trying again without end could cost without end.
             logger.exception('A job of the rule "%s" failed.', rule.name)
@@ -161,8 +175,11 @@ class Lanes:
         self, conn: sa.Connection, rule: Rule, leased: Sequence[Job]
     ) -> tuple[Model | None, list[tuple[Job, Run, Subject | Skipped]]]:
         definition, model = rule.model_definition, None
-        if definition:
-            model = model_choice.resolve(conn, self._scorers.connections, rule.workspace_id, definition)
+        try:
+            if definition:
+                model = model_choice.resolve(conn, self._scorers.connections, rule.workspace_id, definition)
+        except Invalid as error:
+            raise Unavailable(str(error)) from None
         return model, subjects.of_jobs(conn, rule, leased)
 
     def _forget(self, lane: Lane, rule: Rule, ended: Sequence[Job]) -> None:

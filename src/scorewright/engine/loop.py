@@ -85,7 +85,14 @@ class Engine:
                     await self._woken.wait()
 
     async def _step(self) -> float:
-        step = await asyncio.to_thread(self._db.commit, self._plan)
+        try:
+            step = await asyncio.to_thread(self._db.commit, self._plan)
+        except jobs.Unmatchable as error:
+            # The step was rolled back. One rule must not stop all the others.
+            reason = f"The rule was turned off, because the database refused its filters: {error}"
+            logger.error("%s (rule %s)", reason, error.rule_id)
+            await asyncio.to_thread(self._db.commit, rules.disable, error.rule_id, reason)
+            return 0
         for lane, rule, leased in step.leased:
             self._lanes.start(lane, rule, leased)
         for rule in step.spent_rules:
@@ -105,7 +112,7 @@ class Engine:
         next_quiet_at = self._matcher.match_quiet_traces(conn)
         self._thread_matcher.note_activity(conn, claimed)
         has_more |= self._thread_matcher.match_idle_threads(conn)
-        has_fed, backfilled = backfills.advance(conn, self._rules)
+        has_fed, spent_rules = backfills.advance(conn, self._rules, self._settings.trace_quiet_seconds)
         has_more |= self._composites.step(conn, claimed)
 
         leased = []
@@ -118,7 +125,7 @@ class Engine:
         wait_seconds = 0 if has_more or has_fed else _POLL_SECONDS
         if next_quiet_at is not None:
             wait_seconds = min(wait_seconds, max((next_quiet_at - clock.now()) / clock.SECOND, 0.01))
-        return _Step(leased, [rule for rule in backfilled if rule.is_transient], wait_seconds)
+        return _Step(leased, spent_rules, wait_seconds)
 
     async def _keep_leases(self) -> None:
         seconds = self._settings.lease_seconds

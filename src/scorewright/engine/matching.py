@@ -50,17 +50,19 @@ class Matcher:
             keys = change.feedback_keys
             if keys is None:
                 disturbed.update(change.run_seqs)
-            elif not change.cause.generation and any(rule.is_chained_to(keys) for rule in self._waiting):
+            elif not change.cause.chain and any(rule.is_chained_to(keys) for rule in self._waiting):
                 given_feedback.update(change.run_seqs)
             for rule in rules[change.project_id]:
-                if keys is not None and not rule.is_chained_to(keys):
+                if keys is not None and (rule.id in change.cause.chain or not rule.is_chained_to(keys)):
                     continue
                 # A re-run's traces went quiet long ago.
-                if not rule.waits_for_trace or change.cause.generation:
+                if not rule.waits_for_trace or change.cause.chain:
                     reach: Reach = "their_traces" if rule.reads_feedback_of_trace else "runs"
                     direct[rule, change.cause, reach].update(change.run_seqs)
         for (rule, cause, reach), seqs in direct.items():
-            jobs.enqueue(conn, _enqueuer(rule, dialect_of(conn), reach), cause, keys=sorted(seqs))
+            jobs.enqueue(
+                conn, _enqueuer(rule, dialect_of(conn), reach, again=bool(cause.chain)), cause, keys=sorted(seqs)
+            )
         self._wait(conn, disturbed, restart=True)
         self._wait(conn, given_feedback, restart=False)
         return bool(claimed) and changes.are_waiting(conn)
@@ -128,10 +130,10 @@ _TAKE_DUE = (
 
 
 @lru_cache(maxsize=2048)
-def _enqueuer(rule: Rule, dialect: Dialect, reach: Reach) -> sa.Insert:
+def _enqueuer(rule: Rule, dialect: Dialect, reach: Reach, *, again: bool = False) -> sa.Insert:
     """Takes `keys`: run seqs, or trace ids for the reach "traces". Building it takes longer than running it."""
     given = in_reach = dialect.among(runs.c.trace_id if reach == "traces" else runs.c.seq, [], name="keys")
     if reach == "their_traces":
         in_reach = runs.c.trace_id.in_(sa.select(runs.c.trace_id).where(given).correlate(None))
     matches = coverage.matches(rule, dialect, within=given)
-    return jobs.enqueuer(rule.id, dialect, in_reach, coverage.is_recent(rule, dialect), *matches)
+    return jobs.enqueuer(rule.id, dialect, in_reach, coverage.is_recent(rule, dialect), *matches, again=again)

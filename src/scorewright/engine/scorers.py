@@ -13,7 +13,6 @@ from scorewright.scorers.contract import Held, Outcome, Skipped, Subject
 from scorewright.scorers.remote import ModelProcess
 from scorewright.scorers.tuned import Passage, TunedDefinition, TunedModels
 from scorewright.spend.cashier import Cashier, JobMeter, OverLimit
-from scorewright.spend.ledger import Account
 from scorewright.workspaces.connections import Connections
 
 # About a second of the encoder's time, after which another rule has its turn.
@@ -38,9 +37,8 @@ class Scorers:
         scored = iter(await self.tuned.score(definition.task, [each for each in read if isinstance(each, list)]))
         return [each if isinstance(each, Skipped) else next(scored) for each in read]
 
-    async def ask(self, definition: ModelDefinition, subject: Subject, model: Model, account: Account) -> Outcome:
+    async def ask(self, definition: ModelDefinition, subject: Subject, model: Model, meter: JobMeter) -> Outcome:
         """Raises `Deferred` when the provider cannot answer now."""
-        meter = JobMeter(self.cashier, account, model)
         try:
             outcome = await self.models.score(definition, subject, model.connection, meter)
         except OverLimit as refusal:

@@ -41,7 +41,7 @@ def of_runs(conn: sa.Connection, reading: Reading, found: Sequence[Run]) -> list
     include = include_for(reading.definition, stats=reading.with_stats)
     if include.children or include.attachments:
         found = found[:_BATCH_OF_UNKNOWN_SIZE]
-    found = next(queries.by_size(found), [])
+    found = next(queries.by_size(queries.with_size_of_traces(conn, found) if include.children else found), [])
     extras: Sequence[dict[str, Any] | Skipped] = [{}] * len(found)
     if reading.as_thread and found:
         extras = thread_views.load(conn, reading.definition, found)

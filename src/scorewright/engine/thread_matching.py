@@ -58,7 +58,9 @@ class ThreadMatcher:
             in_threads = (runs.c.project_id == project_id) & dialect.among(runs.c.thread_id, thread_ids)
             for rule in self._by_project[project_id]:
                 matches = coverage.matches(rule, dialect, within=in_threads)
-                statement = jobs.enqueuer(rule.id, dialect, in_threads, coverage.is_recent(rule, dialect), *matches)
+                statement = jobs.enqueuer(
+                    rule.id, dialect, in_threads, *matches, coverage.has_unscored_turn(rule), again=True
+                )
                 jobs.enqueue(conn, statement, changes.LIVE)
         return has_more
 

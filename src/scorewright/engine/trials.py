@@ -11,6 +11,7 @@ from scorewright.scorers.contract import Failed, Outcome, Skipped, Subject
 from scorewright.scorers.decision import DecisionDefinition
 from scorewright.scorers.judge import JudgeDefinition
 from scorewright.scorers.models import DECISION_PROVIDERS, Deferred
+from scorewright.spend.cashier import JobMeter
 from scorewright.spend.ledger import Account
 from scorewright.workspaces.connections import Saved
 
@@ -29,7 +30,7 @@ async def run(
         db.query, model_choice.resolve, scorers.connections, account.workspace_id, definition
     )
     try:
-        return await scorers.ask(definition, subject, model, account)
+        return await scorers.ask(definition, subject, model, JobMeter(scorers.cashier, account, model, is_test=True))
     except Deferred as error:
         return Failed(str(error))
     finally:

@@ -1,6 +1,6 @@
 """Binding value conditions to their keys, so that both describe the same metadata item or feedback record."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from scorewright.filters.fields import Family, Kind
@@ -31,15 +31,32 @@ def pair(node: Node) -> Node:
 def _pair_within(parts: Sequence[Node]) -> Node:
     paired: list[Node] = []
     families: dict[Family, list[Node]] = {}
+    keys = [(family, part) for part in parts if (family := _family_of(part)) and _is_key(part)]
+    nearest = dict(reversed(keys))
     for part in parts:
         if family := _family_of(part):
             families.setdefault(family, []).append(part)
+            nearest |= {family: part} if _is_key(part) else {}
         else:
-            paired.append(pair(part))
+            paired.append(pair(_bound(part, nearest)))
     for family, tests in families.items():
         for key, values in _grouped(tests):
             paired.extend(_entries(family, key, values))
     return paired[0] if len(paired) == 1 else And(tuple(paired))
+
+
+def _bound(node: Node, keys: Mapping[Family, Node]) -> Node:
+    """Hand each family's key to the value conditions deeper down that have no key of their own."""
+    if (family := _family_of(node)) and not _is_key(node):
+        key = keys.get(family)
+        return node if key is None or _is_negative(key) else Entry(family, (key, node))
+    if isinstance(node, Not):
+        return Not(_bound(node.part, keys))
+    if not isinstance(node, And | Or):
+        return node
+    if isinstance(node, And):
+        keys = {family: key for family, key in keys.items() if (family, True) not in _roles(node)}
+    return replace(node, parts=tuple(_bound(part, keys) for part in node.parts))
 
 
 def _grouped(tests: Sequence[Node]) -> list[tuple[Node | None, list[Node]]]:

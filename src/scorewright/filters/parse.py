@@ -15,6 +15,7 @@ from scorewright.filters.tree import And, Compare, Entry, Node, Not, Or, Scalar,
 MAX_LENGTH = 100_000
 MAX_DEPTH = 16
 MAX_CONDITIONS = 250
+MAX_VALUES = 3000
 
 _FUNCTIONS = (*OPERATORS, "and", "or", "not", "search")
 _WORDS: dict[str, Scalar] = {"true": True, "false": False, "null": None, "none": None}
@@ -36,6 +37,7 @@ class _Reader:
     def __init__(self, text: str) -> None:
         self.text = text
         self.conditions = 0
+        self.values = 0
 
     def condition(self, item: Any, depth: int) -> Node:
         if isinstance(item, str) or item.data != "call":
@@ -79,6 +81,9 @@ class _Reader:
             with self.blaming(element):
                 converted.append(values.convert(operator, field, value))
         self.count(item, 1)
+        self.values += len(converted)
+        if self.values > MAX_VALUES:
+            raise self.error(item, f"The filter passes {MAX_VALUES:,} values")
         return Compare(operator, field, tuple(converted), self.text[item.meta.start_pos : item.meta.end_pos])
 
     def fragment(self, argument: Any) -> Node:

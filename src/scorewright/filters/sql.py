@@ -18,6 +18,7 @@ from scorewright.filters.values import MAX_PATTERN_LENGTH, as_number
 Column = sa.ColumnElement[Any]
 
 _ORDER = {"gt": operator.gt, "gte": operator.ge, "lt": operator.lt, "lte": operator.le}
+_GROUP = 16
 _FEEDBACK_COLUMNS = {"feedback_key": "key", "feedback_score": "score", "feedback_value": "label"}
 # An escaped backslash steps aside first, so that what follows it is not read as an escape.
 _UNESCAPES = (("\\\\", "\1"), ("\\n", "\n"), ("\\r", "\r"), ("\\t", "\t"), ('\\"', '"'), ("\1", "\\"))
@@ -51,13 +52,21 @@ def runs_with_feedback(node: Node, tables: Tables, dialect: Dialect, project_ids
 def _logic(node: Node, leaf: Callable[[Any], Condition]) -> Condition:
     match node:
         case And():
-            return sa.and_(*(_logic(part, leaf) for part in node.parts))
+            return _joined(sa.and_, [_logic(part, leaf) for part in node.parts])
         case Or():
-            return sa.or_(*(_logic(part, leaf) for part in node.parts))
+            return _joined(sa.or_, [_logic(part, leaf) for part in node.parts])
         case Not():
             return _negated(_logic(node.part, leaf))
         case _:
             return leaf(node)
+
+
+def _joined(join: Callable[..., Condition], parts: list[Condition]) -> Condition:
+    """In groups, since SQLite takes a long list for a deep tree and limits the depth."""
+    if len(parts) > _GROUP:
+        groups = (join(*parts[start : start + _GROUP]) for start in range(0, len(parts), _GROUP))
+        parts = [sa.Grouping(group).is_(sa.literal_column("TRUE")) for group in groups]
+    return join(*parts)
 
 
 def _negated(condition: Condition) -> Condition:
@@ -156,9 +165,11 @@ class _Compiler:
         if node.operator not in ("eq", "neq", "in") or node.values == (None,):
             return self.test(node, text)
         equal = self.dialect.among(text, [_as_text(value) for value in node.values])
-        # Past 2**53 two different whole numbers can be the same float.
+        # Between these two, different whole numbers can be the same float, and their text tells them apart.
+        # Elsewhere it is the text that is unreliable, since SQLite rounds it.
+        equal &= number.is_(None) | sa.func.abs(number).between(2.0**53, 2.0**63)
         numbers = [as_number(value) for value in node.values if not isinstance(value, bool)]
-        if exact := [each for each in numbers if each is not None and abs(each) < 2**53]:
+        if exact := [each for each in numbers if each is not None and not 2**53 <= abs(each) < 2**63]:
             equal |= number.in_(exact)
         return _negated(equal) if node.operator == "neq" else equal
 

@@ -32,6 +32,8 @@ class Scope:
     mode: Mode = "missing"
     started_from: int | None = None
     started_before: int | None = None
+    arrived_from: int | None = None
+    """By the server's clock, where the other two are by the client's."""
     run_ids: list[str] | None = None
     experiment_id: str | None = None
     """Narrows a dataset's rule to one of its experiments."""
@@ -92,8 +94,7 @@ def would_score(conn: sa.Connection, rule: Rule, scope: Scope) -> list[Condition
     return [
         *_runs_in(conn, rule, scope).conditions(dialect),
         *coverage.matches(rule, dialect),
-        *_by_mode(rule, scope.mode),
-        *_is_idle(rule),
+        *_by_scope(rule, scope),
     ]
 
 
@@ -129,34 +130,36 @@ _RUNNING = (
 )
 
 
-def advance(conn: sa.Connection, enabled: Mapping[str, Rule]) -> tuple[bool, list[Rule]]:
+def advance(conn: sa.Connection, enabled: Mapping[str, Rule], quiet_seconds: float) -> tuple[bool, list[Rule]]:
     """Feed one page of the backfill that has waited longest, and complete those that are done.
 
-    Returns whether a page was fed, and the rules whose backfill completed.
+    Returns whether a page was fed, and the transient rules that are spent. One that left runs unscored is kept.
     """
-    completed: list[Rule] = []
+    spent: list[Rule] = []
     for row in conn.execute(_RUNNING).mappings().all():
         backfill = Backfill(**row)
         if (rule := enabled.get(backfill.rule_id)) is None:
             continue
         open_jobs = conn.scalar(sa.select(sa.func.count()).where(_is_open(backfill))) or 0
         if backfill.is_scanning and open_jobs < _MAX_OPEN_JOBS:
-            _feed(conn, rule, backfill)
-            return True, completed
-        if not backfill.is_scanning and not open_jobs and _end(conn, backfill, "completed"):
-            completed.append(rule)
-    return False, completed
+            _feed(conn, rule, backfill, quiet_seconds)
+            return True, spent
+        is_done = not backfill.is_scanning and not open_jobs and _end(conn, backfill, "completed")
+        if is_done and rule.is_transient and not _has_leftovers(conn, rule):
+            spent.append(rule)
+    return False, spent
 
 
-def _feed(conn: sa.Connection, rule: Rule, backfill: Backfill) -> None:
+def _feed(conn: sa.Connection, rule: Rule, backfill: Backfill, quiet_seconds: float) -> None:
     dialect = dialect_of(conn)
     seqs, cursor = queries.page_of_seqs(conn, _runs_in(conn, rule, backfill), cursor=backfill.cursor)
     in_page = dialect.among(runs.c.seq, seqs)
     matches = coverage.matches(rule, dialect, within=in_page)
-    statement = jobs.enqueuer(rule.id, dialect, in_page, *matches, *_by_mode(rule, backfill.mode), *_is_idle(rule))
-    # A first score shares generation 0 with live matching, so the unique key stops the two from both making a job.
-    cause = Cause(generation=0 if backfill.mode == "missing" else backfill.seq, is_bulk=True)
-    queued = jobs.enqueue(conn, statement, cause, backfill_seq=backfill.seq)
+    # A trace that arrived a moment ago gets the same time to go quiet as it would from live matching.
+    not_before = coverage.root_arrival() + round(quiet_seconds * clock.SECOND) if rule.waits_for_trace else None
+    wanted = (in_page, *matches, *_by_scope(rule, backfill))
+    statement = jobs.enqueuer(rule.id, dialect, *wanted, again=backfill.mode != "missing", not_before=not_before)
+    queued = jobs.enqueue(conn, statement, Cause(is_bulk=True), backfill_seq=backfill.seq)
     progress = {"scanned": backfills.c.scanned + len(seqs), "queued": backfills.c.queued + queued}
     conn.execute(
         backfills.update().where(backfills.c.seq == backfill.seq).values(cursor=cursor, fed_at=clock.now(), **progress)
@@ -187,9 +190,27 @@ def _by_mode(rule: Rule, mode: Mode) -> list[Condition]:
     return [own.order_by(job.c.generation.desc()).limit(1).scalar_subquery().in_(statuses)]
 
 
-def _is_idle(rule: Rule) -> list[Condition]:
-    """A thread that is still going is left to be scored when it has gone idle."""
-    return [~coverage.is_waiting_thread()] if rule.group_by else []
+def _by_scope(rule: Rule, scope: Scope) -> list[Condition]:
+    conditions = _by_mode(rule, scope.mode)
+    if scope.arrived_from is not None:
+        conditions.append(runs.c.ready_at >= scope.arrived_from)
+    # A thread that is still going is left to be scored when it has gone idle.
+    if rule.group_by and not rule.is_transient:
+        conditions.append(~coverage.is_waiting_thread())
+    return conditions
+
+
+def _has_leftovers(conn: sa.Connection, rule: Rule) -> bool:
+    """Whether some run has had jobs, and an answer from none."""
+    job = job_table.alias()
+    answered = sa.exists().where(
+        job.c.run_seq == job_table.c.run_seq,
+        job.c.rule_id == rule.id,
+        job.c.status.in_(["scored", "not_applicable", "applied"]),
+    )
+    return bool(
+        conn.scalar(sa.select(sa.exists().where(job_table.c.rule_id == rule.id, ~answered.correlate(job_table))))
+    )
 
 
 def _is_open(backfill: Backfill) -> Condition:

@@ -1,11 +1,13 @@
 """Which runs a rule covers, as SQL. Live matching, backfills and explanations all ask here."""
 
+from typing import Any
+
 import sqlalchemy as sa
 
 from scorewright.db import Dialect
 from scorewright.db.dialect import Condition
 from scorewright.rules.rule import Rule
-from scorewright.rules.tables import waiting_threads
+from scorewright.rules.tables import jobs, waiting_threads
 from scorewright.traces.selection import Selection, in_same_trace
 from scorewright.traces.tables import feedback, projects, runs
 
@@ -23,7 +25,7 @@ def matches(rule: Rule, dialect: Dialect, *, within: Condition | None = None) ->
     if rule.group_by:
         in_thread = passes_in_some_turn(rule, rule.selection, dialect, within)
         return [*conditions, is_last_turn(), *rule.thread_selection.conditions(dialect), *in_thread]
-    trace_ids = None if within is None else sa.select(runs.c.trace_id).where(within)
+    trace_ids = sa.select(runs.c.trace_id).where(is_in_scope(rule) if within is None else within)
     return conditions + rule.selection.conditions(dialect, trace_ids=trace_ids)
 
 
@@ -50,6 +52,26 @@ def is_last_turn() -> Condition:
         later.c.ready_at.is_not(None),
     )
     return runs.c.thread_id.is_not(None) & runs.c.parent_run_id.is_(None) & ~has_later.correlate(runs)
+
+
+def has_unscored_turn(rule: Rule) -> Condition:
+    """Of a thread's last turn: no job on it is as new as the turn that arrived last, which may be an earlier one."""
+    turn, job = runs.alias(), jobs.alias()
+    arrivals = sa.select(sa.func.max(turn.c.ready_at)).where(
+        turn.c.project_id == runs.c.project_id, turn.c.thread_id == runs.c.thread_id, turn.c.parent_run_id.is_(None)
+    )
+    is_newer = job.c.created_at >= arrivals.correlate(runs).scalar_subquery()
+    return ~sa.exists().where(job.c.run_seq == runs.c.seq, job.c.rule_id == rule.id, is_newer).correlate(runs)
+
+
+def root_arrival() -> sa.ScalarSelect[Any]:
+    root = runs.alias()
+    is_root = (
+        root.c.trace_id == runs.c.trace_id,
+        root.c.parent_run_id.is_(None),
+        root.c.workspace_id == runs.c.workspace_id,
+    )
+    return sa.select(sa.func.max(root.c.ready_at)).where(*is_root).correlate(runs).scalar_subquery()
 
 
 def is_waiting_thread() -> Condition:

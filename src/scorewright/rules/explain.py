@@ -90,7 +90,9 @@ def _obstacle(conn: sa.Connection, rule: Rule, run: Run) -> tuple[str, str]:
             f"The {'thread' if rule.group_by else 'trace'} is outside the rule's {rule.sampling_rate * 100:g}% sample.",
         )
     if not rule.is_enabled:
-        return "paused", "The rule is paused. Resume it and backfill to score this run."
+        return "paused", rule.disabled_reason or "The rule is paused. Resume it and backfill to score this run."
+    if rule.group_by and not rule.is_transient and holds(coverage.is_waiting_thread()):
+        return "waiting_for_thread", "The thread has not been idle for the project's idle time yet."
     if rule.is_transient or not holds(coverage.is_recent(rule, dialect)):
         since = f"{clock.to_datetime(rule.active_since):%Y-%m-%d %H:%M:%S} UTC"
         return (
@@ -100,8 +102,6 @@ def _obstacle(conn: sa.Connection, rule: Rule, run: Run) -> tuple[str, str]:
     is_waiting = (waiting_traces.c.project_id == run.project_id) & (waiting_traces.c.trace_id == run.trace_id)
     if rule.waits_for_trace and conn.scalar(sa.select(sa.exists().where(is_waiting))):
         return "waiting_for_trace", "The rule reads the rest of the trace, and is waiting for the trace to go quiet."
-    if rule.group_by and holds(coverage.is_waiting_thread()):
-        return "waiting_for_thread", "The thread has not been idle for the project's idle time yet."
     if changes.are_waiting(conn, run.project_id):
         return "queued", "The run is waiting to be matched against the project's rules."
     return "before_rule", "The run matches only since the rule was edited. Backfill to score it."

@@ -11,9 +11,9 @@ from typing import Any, Literal
 import sqlalchemy as sa
 
 from scorewright import clock
-from scorewright.db import Dialect, bulk, dialect_of, wake
+from scorewright.db import Dialect, bulk, dialect_of, is_refusal, wake
 from scorewright.db.dialect import Condition
-from scorewright.rules.tables import jobs, rules
+from scorewright.rules.tables import backfills, jobs, rules
 from scorewright.traces.changes import Cause
 from scorewright.traces.tables import runs
 
@@ -33,14 +33,16 @@ class Job:
     seq: int
     run_seq: int
     generation: int
+    chain: str | None
     is_bulk: bool
     backfill_seq: int | None
     attempts: int
+    unanswered: int
     lease: int
 
     @property
     def cause(self) -> Cause:
-        return Cause(self.generation, self.is_bulk)
+        return Cause(tuple((self.chain or "").split()), self.is_bulk)
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,34 +54,61 @@ class Ending:
     log: Any = None
 
 
-def enqueuer(rule_id: str, dialect: Dialect, *conditions: Condition) -> sa.Insert:
-    """A statement for `enqueue` that makes a job for each run meeting the conditions, unless it has one as new."""
-    generation, now = sa.bindparam("generation", type_=sa.BigInteger), sa.bindparam("now", type_=sa.BigInteger)
+class Unmatchable(Exception):
+    """The database refused a rule's filters, and will every time."""
+
+    def __init__(self, rule_id: str, reason: str) -> None:
+        super().__init__(reason)
+        self.rule_id = rule_id
+
+
+def enqueuer(
+    rule_id: str, dialect: Dialect, *conditions: Condition, again: bool, not_before: sa.ColumnElement[Any] | None = None
+) -> sa.Insert:
+    """A statement for `enqueue` that makes a job for each run meeting the conditions.
+
+    That is a first job, or with `again` the next generation, unless one is queued that will read the same state.
+    """
+    held = jobs.alias()
+    own = (held.c.run_seq == runs.c.seq, held.c.rule_id == rule_id)
+    now = sa.bindparam("now", type_=sa.BigInteger)
+    generation: sa.ColumnElement[Any] = sa.literal(0)
+    chain: sa.ColumnElement[Any] = sa.null()
+    is_needless = sa.exists().where(*own)
+    if again:
+        generation = sa.select(sa.func.coalesce(sa.func.max(held.c.generation) + 1, 0)).where(*own).scalar_subquery()
+        chain = sa.case((is_needless, sa.bindparam("chain", type_=sa.Text)))
+        # A backfill's job does not count, since it may yet be cancelled.
+        is_needless = sa.exists().where(*own, held.c.status == "queued", held.c.backfill_seq.is_(None))
     values = {
         "rule_id": sa.literal(rule_id),
         "run_seq": runs.c.seq,
         "generation": generation,
+        "chain": chain,
         "is_bulk": sa.bindparam("is_bulk", type_=sa.Boolean),
         "backfill_seq": sa.bindparam("backfill_seq", type_=sa.BigInteger),
         "status": sa.literal("queued"),
-        "due_at": now,
+        "due_at": now if not_before is None else sa.case((not_before > now, not_before), else_=now),
         "attempts": sa.literal(0),
+        "unanswered": sa.literal(0),
         "created_at": now,
     }
-    held = jobs.alias()
-    is_held = sa.exists().where(
-        held.c.run_seq == runs.c.seq, held.c.rule_id == rule_id, held.c.generation >= generation
-    )
-    rows = sa.select(*values.values()).where(*conditions, ~is_held)
+    rows = sa.select(*values.values()).where(*conditions, ~is_needless)
     statement = dialect.insert(jobs).from_select(list(values), rows).on_conflict_do_nothing()
-    return statement.execution_options(preserve_rowcount=True)
+    return statement.execution_options(preserve_rowcount=True, rule_id=rule_id)
 
 
 def enqueue(
     conn: sa.Connection, statement: sa.Insert, cause: Cause, *, backfill_seq: int | None = None, **parameters: Any
 ) -> int:
-    parameters |= {"generation": cause.generation, "is_bulk": cause.is_bulk, "backfill_seq": backfill_seq}
-    count = conn.execute(statement, parameters | {"now": clock.now()}).rowcount
+    rule_id = statement.get_execution_options()["rule_id"]
+    parameters |= {"chain": " ".join([*cause.chain, rule_id]), "is_bulk": cause.is_bulk, "backfill_seq": backfill_seq}
+    try:
+        count = conn.execute(statement, parameters | {"now": clock.now()}).rowcount
+    except sa.exc.DBAPIError as error:
+        if is_refusal(error):
+            raise Unmatchable(rule_id, str(error.orig).splitlines()[0]) from error
+        raise
     if count:
         wake(conn, TOPIC)
     return count
@@ -138,7 +167,17 @@ def release(
     due_at = _after(delay_seconds) if delay_seconds else jobs.c.created_at
     statement = jobs.update().where(_still_held(conn, leased))
     conn.execute(statement.values(status="queued", lease=None, due_at=due_at, **values))
+    cancelled = sa.select(backfills.c.seq).where(
+        backfills.c.seq == jobs.c.backfill_seq, backfills.c.status == "cancelled"
+    )
+    if of_backfills := [job.seq for job in leased if job.backfill_seq]:
+        given_back = dialect_of(conn).among(jobs.c.seq, of_backfills) & (jobs.c.status == "queued")
+        conn.execute(jobs.delete().where(given_back, cancelled.exists()))
     wake(conn, TOPIC)
+
+
+def count_unanswered(conn: sa.Connection, job: Job) -> None:
+    conn.execute(jobs.update().where(_still_held(conn, [job])).values(unanswered=jobs.c.unanswered + 1))
 
 
 def still_held(conn: sa.Connection, leased: Collection[Job]) -> set[tuple[int, int]]:

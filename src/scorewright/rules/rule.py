@@ -50,6 +50,8 @@ class Rule:
     extend_dataset_trace_retention: bool = False
     extend_webhook_trace_retention: bool = False
     is_enabled: bool = True
+    disabled_reason: str | None = None
+    """Set when it was the server that turned it off."""
     is_transient: bool = False
     """It scores no live runs, and deletes itself when its backfill is done."""
     active_since: int

@@ -58,7 +58,7 @@ def update(conn: sa.Connection, connections: Connections, current: Rule, changes
         rule = replace(rule, **_with(evaluator))
         tuned_checks.check(conn, rule)
     if rule.is_enabled and not current.is_enabled:
-        rule = replace(rule, active_since=now)
+        rule = replace(rule, active_since=now, disabled_reason=None)
         wake(conn, jobs.TOPIC)
     # A rule whose model has gone can still be paused.
     checks.check(conn, connections, rule, needs_model=rule.is_enabled)
@@ -84,6 +84,11 @@ def edit_evaluator(
     for rule in find(conn, caller.workspace_id, evaluator_ids=[edited.id]):
         checks.check(conn, connections, rule, needs_model=rule.is_enabled)
     return corrections_dataset.provide(conn, edited)
+
+
+def disable(conn: sa.Connection, rule_id: str, reason: str) -> None:
+    values = {"is_enabled": False, "disabled_reason": reason, "updated_at": clock.now()}
+    conn.execute(rules.update().where(rules.c.id == rule_id).values(values))
 
 
 def get(conn: sa.Connection, workspace_id: str, rule_id: str) -> Rule:

@@ -28,6 +28,7 @@ rules = sa.Table(
     required("extend_dataset_trace_retention", sa.Boolean),
     required("extend_webhook_trace_retention", sa.Boolean),
     required("is_enabled", sa.Boolean),
+    sa.Column("disabled_reason", UserText),
     required("is_transient", sa.Boolean),
     required("active_since", Instant),
     required("created_at", Instant),
@@ -43,6 +44,7 @@ backfills = sa.Table(
     required("mode", Plain),
     sa.Column("started_from", Instant),
     sa.Column("started_before", Instant),
+    sa.Column("arrived_from", Instant),
     sa.Column("run_ids", Json),
     sa.Column("experiment_id", Plain),
     required("status", Plain),
@@ -56,7 +58,7 @@ backfills = sa.Table(
     required("fed_at", Instant),
     sa.Column("ended_at", Instant),
     partial_index("ix_backfills_open", "fed_at", where="ended_at IS NULL"),
-    # A seq is a generation, so SQLite must not reuse that of a deleted row.
+    # Jobs refer to it by seq, so SQLite must not reuse that of a deleted row.
     sqlite_autoincrement=True,
 )
 
@@ -67,6 +69,8 @@ jobs = sa.Table(
     owner("rule_id", "rules.id"),
     owner("run_seq", "runs.seq"),
     required("generation", sa.BigInteger),
+    # The ids of the rules whose re-runs led to this one, itself last, joined by spaces. NULL for a first score.
+    sa.Column("chain", Plain),
     required("is_bulk", sa.Boolean),
     sa.Column("backfill_seq", sa.BigInteger),
     required("status", Plain),
@@ -74,6 +78,8 @@ jobs = sa.Table(
     sa.Column("due_at", Instant),
     sa.Column("lease", sa.BigInteger),
     required("attempts", sa.Integer),
+    # Attempts that may have been billed, and gave no answer.
+    required("unanswered", sa.Integer),
     required("created_at", Instant),
     sa.Column("ended_at", Instant),
     sa.Column("evaluator_version", sa.Integer),

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from scorewright import clock, ids
 from scorewright.batching import Batcher
 from scorewright.db import Database
+from scorewright.errors import Unavailable
 from scorewright.evaluators import model_choice
 from scorewright.evaluators.model_choice import Model
 from scorewright.scorers.models import Tokens
@@ -83,13 +84,15 @@ class Cashier:
 class JobMeter:
     """The `Meter` of one job or test, whose calls come one after another."""
 
-    def __init__(self, cashier: Cashier, account: Account, model: Model) -> None:
+    def __init__(self, cashier: Cashier, account: Account, model: Model, *, is_test: bool = False) -> None:
         self._cashier = cashier
         self._account = account
         self._model = model
         self._request: Request | None = None
+        self._is_test = is_test
         self._cost = 0
         self.calls = 0
+        self.may_have_paid = False
 
     @property
     def cost_usd(self) -> float | None:
@@ -97,8 +100,10 @@ class JobMeter:
 
     async def reserve(self, most: Tokens) -> None:
         price = self._model.price
-        request = Request(ids.new(), self._account, price.ceiling(most) if price else None)
+        request = Request(ids.new(), self._account, price.ceiling(most) if price else None, self._is_test)
         answer = await self._cashier.reserve(request)
+        if answer.kind == "stopped":
+            raise Unavailable("The rule was paused.")
         if answer.kind == "unpriced":
             raise OverLimit(model_choice.unpriced(self._model.name))
         if answer.kind == "over_limit":
@@ -113,6 +118,7 @@ class JobMeter:
         request, price = self._request, self._model.price
         assert request, "settle follows reserve"
         cost = 0 if used == Tokens(0, 0) else price.of(used) if price and used else None
+        self.may_have_paid |= used != Tokens(0, 0)
         self._cost += (request.amount or 0) if cost is None else cost
         self._cashier.settle(Settlement(request, cost))
 

@@ -53,11 +53,13 @@ class Request:
     account: Account
     amount: int | None
     """None when the model has no price."""
+    is_test: bool = False
+    """A test may run under a paused rule, or under none."""
 
 
 @dataclass(frozen=True)
 class Answer:
-    kind: Literal["reserved", "untracked", "wait", "over_limit", "unpriced"]
+    kind: Literal["reserved", "untracked", "stopped", "wait", "over_limit", "unpriced"]
     limit: int | None = None
     spent: int = 0
 
@@ -84,7 +86,7 @@ def reserve(conn: sa.Connection, requests: Sequence[Request], expires_at: int) -
         account = request.account
         if account.rule_id not in balances:
             balances[account.rule_id] = _balance(conn, account, week_of(today))
-        answer = balances[account.rule_id].take(request.amount)
+        answer = balances[account.rule_id].take(request)
         answers.append(answer)
         if answer.kind == "reserved":
             held_under.setdefault(account, None)
@@ -138,12 +140,17 @@ def count_jobs(conn: sa.Connection, account: Account, jobs: int, failed: int) ->
 
 @dataclass
 class _Balance:
+    is_rule_on: bool
     is_tracked: bool
     limit: int | None
     spent: int
     reserved: int
 
-    def take(self, amount: int | None) -> Answer:
+    def take(self, request: Request) -> Answer:
+        amount = request.amount
+        # A deleted rule's limit goes with it, and its leased jobs must not carry on without one.
+        if not self.is_rule_on and not request.is_test:
+            return Answer("stopped")
         if not self.is_tracked:
             return Answer("untracked")
         if self.limit is not None:
@@ -164,6 +171,7 @@ def _sum_this_week(table: sa.Table, column: str) -> sa.ScalarSelect[Any]:
 
 
 _BALANCE = sa.select(
+    sa.exists().where(rules.c.id == sa.bindparam("rule_id"), rules.c.is_enabled),
     workspaces.c.tracks_spend,
     sa.func.coalesce(
         sa.select(rules.c.spend_limit).where(rules.c.id == sa.bindparam("rule_id")).scalar_subquery(),
@@ -176,8 +184,8 @@ _BALANCE = sa.select(
 
 def _balance(conn: sa.Connection, account: Account, week: int) -> _Balance:
     parameters = {"rule_id": account.rule_id, "workspace_id": account.workspace_id, "week": week}
-    is_tracked, limit, spent, reserved = conn.execute(_BALANCE, parameters).one()
-    return _Balance(is_tracked, limit, int(spent), int(reserved))
+    is_rule_on, is_tracked, limit, spent, reserved = conn.execute(_BALANCE, parameters).one()
+    return _Balance(is_rule_on, is_tracked, limit, int(spent), int(reserved))
 
 
 def _add_to_day(

@@ -11,7 +11,7 @@ from scorewright.traces import merge, usage
 from scorewright.traces.run import Run, Usage
 from scorewright.traces.run_set import RunSet
 
-MAX_DEPTH = 1000
+MAX_DEPTH = 256
 """Also what ends a cycle of parents."""
 
 _SEGMENT_LENGTH = len(".20270131T093000000000Z") + 36

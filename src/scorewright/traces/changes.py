@@ -20,8 +20,8 @@ _OLDEST = changes.select().order_by(changes.c.seq).limit(100).with_for_update(sk
 class Cause:
     """What work that follows from a change inherits from the work that made it."""
 
-    generation: int = 0
-    """The re-run, or 0 for a first score."""
+    chain: tuple[str, ...] = ()
+    """The rules whose re-runs led here, in order. None of them runs again for it, so cycles end."""
     is_bulk: bool = False
     """Part of a backfill, which must not delay live runs."""
 
@@ -52,12 +52,12 @@ def note(
             by_project[project_id].append(seq)
     keys = None if feedback_keys is None else sorted(feedback_keys)
     rows = [
-        (project_id, seqs[start : start + _RUNS_PER_CHANGE], keys, cause.generation, cause.is_bulk)
+        (project_id, seqs[start : start + _RUNS_PER_CHANGE], keys, cause.chain or None, cause.is_bulk)
         for project_id, seqs in by_project.items()
         for start in range(0, len(seqs), _RUNS_PER_CHANGE)
     ]
     if rows:
-        bulk.insert(conn, changes, ("project_id", "run_seqs", "feedback_keys", "generation", "is_bulk"), rows)
+        bulk.insert(conn, changes, ("project_id", "run_seqs", "feedback_keys", "chain", "is_bulk"), rows)
         wake(conn, TOPIC)
 
 
@@ -66,7 +66,9 @@ def claim(conn: sa.Connection) -> list[Change]:
     claimed: dict[int, Change] = {}
     room = _RUNS_PER_CLAIM
     for row in conn.execute(_OLDEST).all():
-        claimed[row.seq] = Change(row.project_id, row.run_seqs, row.feedback_keys, Cause(row.generation, row.is_bulk))
+        claimed[row.seq] = Change(
+            row.project_id, row.run_seqs, row.feedback_keys, Cause(tuple(row.chain or ()), row.is_bulk)
+        )
         room -= len(row.run_seqs)
         if room <= 0:
             break

@@ -3,7 +3,6 @@
 Payloads stay as raw JSON inside it, so a document is for `jsontext.dumps` and not for reading in place.
 """
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -138,17 +137,13 @@ def _add_children(conn: sa.Connection, found: Sequence[Run], documents: dict[int
 
 def descendants(conn: sa.Connection, found: Sequence[Run]) -> dict[str, list[Run]]:
     """The runs below these, by parent and in order of their start."""
-    if not found:
-        return {}
-    query = queries.RunQuery(workspace_id=found[0].workspace_id, trace_ids={run.trace_id or "" for run in found})
-    by_parent = defaultdict(list)
-    for run in queries.matching(conn, query):
-        by_parent[run.parent_run_id].append(run)
     children: dict[str, list[Run]] = {}
-    unvisited = [run.id for run in found]
-    while unvisited:
-        parent_id = unvisited.pop()
-        if parent_id not in children:
-            children[parent_id] = by_parent.get(parent_id, [])
-            unvisited.extend(child.id for child in children[parent_id])
+    level = list(found)
+    # A level at a time, so that one run of a large trace does not load all the others.
+    while level:
+        children |= {run.id: [] for run in level}
+        below = queries.children_of(conn, level)
+        for child in below:
+            children[child.parent_run_id or ""].append(child)
+        level = [child for child in below if child.id not in children]
     return children

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import msgspec
 import sqlalchemy as sa
 
 from scorewright import filters
@@ -20,6 +21,7 @@ MAX_PAGE_RUNS = 1000
 MAX_LOADED_SIZE = 16 * MEGABYTE
 
 _FEW_RUNS = 5000
+_LONGEST_STRETCH = 20_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,7 +74,9 @@ class RunQuery:
             found.append(runs.c.start_time < self.started_before)
         if self.text:
             found += Selection(filters.Search(values.pattern(self.text))).conditions(dialect)
-        return found + self.selection.conditions(dialect)
+        # Among roots each trace comes up once anyway.
+        trace_ids = None if self.is_root else sa.select(runs.c.trace_id).where(*found)
+        return found + self.selection.conditions(dialect, trace_ids=trace_ids)
 
 
 def page(
@@ -97,14 +101,43 @@ def _page(
     cursor: str | None,
     oldest_first: bool,
 ) -> tuple[list[Any], str | None]:
-    order = (runs.c.start_time, runs.c.seq)
-    statement = columns.where(*query.conditions(dialect_of(conn)), *_shortcut(conn, query)).limit(limit + 1)
-    if cursor:
-        position, last = sa.tuple_(*order), sa.tuple_(*(sa.literal(n, sa.BigInteger) for n in _read_cursor(cursor)))
-        statement = statement.where(position > last if oldest_first else position < last)
-    found: Sequence[Any] = conn.execute(statement.order_by(*(c if oldest_first else c.desc() for c in order))).all()
+    dialect, selection = dialect_of(conn), query.selection
+    after = _read_cursor(cursor) if cursor else None
+    found: list[Any] = []
+    if query.is_root or not (selection.trace_filter or selection.tree_filter):
+        found += _walk(
+            conn, columns.where(*query.conditions(dialect), *_shortcut(conn, query)), after, limit + 1, oldest_first
+        )
+    else:
+        # A stretch of runs at a time, searching each of its traces once: not once for each run, nor every trace.
+        own = replace(query, selection=Selection(selection.filter))
+        candidates = sa.select(runs.c.start_time, runs.c.seq).where(*own.conditions(dialect), *_shortcut(conn, own))
+        size = 2 * limit
+        while len(found) <= limit and (stretch := _walk(conn, candidates, after, size, oldest_first)):
+            in_stretch = dialect.among(runs.c.seq, [row.seq for row in stretch])
+            passes = replace(selection, filter=None).conditions(
+                dialect, trace_ids=sa.select(runs.c.trace_id).where(in_stretch)
+            )
+            found += _walk(conn, columns.where(in_stretch, *passes), None, limit + 1, oldest_first)
+            after, size = stretch[-1], min(4 * size, _LONGEST_STRETCH)
     shown = next(by_size(found[:limit]), [])
     return shown, f"{shown[-1].start_time}_{shown[-1].seq}" if len(shown) < len(found) else None
+
+
+def _walk(
+    conn: sa.Connection,
+    statement: sa.Select[*tuple[Any, ...]],
+    after: Sequence[int] | None,
+    count: int,
+    oldest_first: bool,
+) -> Sequence[Any]:
+    order = (runs.c.start_time, runs.c.seq)
+    if after:
+        position, last = sa.tuple_(*order), sa.tuple_(*(sa.literal(number, sa.BigInteger) for number in after))
+        statement = statement.where(position > last if oldest_first else position < last)
+    return conn.execute(
+        statement.order_by(*(each if oldest_first else each.desc() for each in order)).limit(count)
+    ).all()
 
 
 def _shortcut(conn: sa.Connection, query: RunQuery) -> list[Condition]:
@@ -135,6 +168,31 @@ def matching(conn: sa.Connection, query: RunQuery) -> list[Run]:
 
 def where(conn: sa.Connection, *conditions: Condition) -> list[Run]:
     return [Run(*row) for row in conn.execute(runs.select().where(*conditions)).all()]
+
+
+def children_of(conn: sa.Connection, parents: Sequence[Run]) -> list[Run]:
+    """Oldest first."""
+    parent = runs.alias()
+    is_child = (runs.c.trace_id == parent.c.trace_id) & (runs.c.parent_run_id == parent.c.id)
+    query = sa.select(runs).join_from(parent, runs, is_child & (runs.c.workspace_id == parent.c.workspace_id))
+    query = query.where(
+        dialect_of(conn).among(parent.c.seq, [run.seq for run in parents]), runs.c.project_id.is_not(None)
+    )
+    return sorted((Run(*row) for row in conn.execute(query).all()), key=lambda run: (run.start_time, run.seq))
+
+
+def with_size_of_traces(conn: sa.Connection, found: Sequence[Run]) -> list[Run]:
+    """Copies in which each root's `size` is that of its whole trace."""
+    of_roots = dialect_of(conn).among(runs.c.trace_id, {run.trace_id or "" for run in found if not run.parent_run_id})
+    sizes = dict(
+        conn.execute(
+            sa.select(runs.c.trace_id, sa.func.sum(runs.c.size)).where(of_roots).group_by(runs.c.trace_id)
+        ).all()
+    )
+    return [
+        run if run.parent_run_id else msgspec.structs.replace(run, size=int(sizes.get(run.trace_id, 0)))
+        for run in found
+    ]
 
 
 def by_seq(conn: sa.Connection, seqs: Collection[int]) -> dict[int, Run]:

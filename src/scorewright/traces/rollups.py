@@ -62,8 +62,8 @@ def count_traces(conn: sa.Connection, before: Iterable[Run], after: Iterable[Run
 @cache
 def _feedback_counter(dialect: Dialect, column: str, *equal: str) -> sa.Insert:
     given = feedback.c
-    # A sum must stay within the range of floats, so a trend leaves out the scores that could take it beyond.
-    score = sa.case((sa.func.abs(given.score) < 1e290, given.score))
+    # Adding a vast score and taking it away again would erase the rest of the sum, so trends leave those out.
+    score = sa.case((sa.func.abs(given.score) < 1e15, given.score))
     rows = (
         sa.select(
             *(given.project_id, given.hour, given.key, score.label("score")),

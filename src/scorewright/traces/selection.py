@@ -41,17 +41,16 @@ class Selection:
         found = []
         if self.filter:
             found.append(_passes(self.filter, runs, dialect))
-        if self.trace_filter:
-            root = runs.alias()
-            found.append(in_same_trace(root, root.c.parent_run_id.is_(None), _passes(self.trace_filter, root, dialect)))
-        if self.tree_filter:
+        for node, is_root_only in ((self.trace_filter, True), (self.tree_filter, False)):
+            if node is None:
+                continue
             other = runs.alias()
-            passes = _passes(self.tree_filter, other, dialect)
+            passes = [other.c.parent_run_id.is_(None)] * is_root_only + [_passes(node, other, dialect)]
             if trace_ids is None:
-                found.append(in_same_trace(other, passes))
+                found.append(in_same_trace(other, *passes))
             else:
                 traces = sa.select(other.c.trace_id, other.c.workspace_id).where(
-                    other.c.trace_id.in_(trace_ids.correlate(None)), other.c.project_id.is_not(None), passes
+                    other.c.trace_id.in_(trace_ids.correlate(None)), other.c.project_id.is_not(None), *passes
                 )
                 found.append(sa.tuple_(runs.c.trace_id, runs.c.workspace_id).in_(traces).is_(sa.true()))
         return found

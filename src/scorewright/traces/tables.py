@@ -176,7 +176,7 @@ changes = sa.Table(
     required("project_id", Plain),
     required("run_seqs", Json),
     sa.Column("feedback_keys", Json),
-    required("generation", sa.BigInteger),
+    sa.Column("chain", Json),
     required("is_bulk", sa.Boolean),
 )
 

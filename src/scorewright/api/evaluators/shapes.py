@@ -39,7 +39,7 @@ def version(old: Version, evaluator_id: str) -> dict[str, Any]:
         "name": old.name,
         "created_by": old.creator_name,
         "created_at": clock.to_datetime(old.created_at),
-        **_definition(old.definition, evaluator_id),
+        **definition_fields(old.definition, evaluator_id),
     }
 
 
@@ -93,7 +93,7 @@ def _attachment(rule: Rule, names: dict[str, str], standing: Standing) -> dict[s
     }
 
 
-def _definition(definition: Definition, evaluator_id: str) -> dict[str, Any]:
+def definition_fields(definition: Definition, evaluator_id: str) -> dict[str, Any]:
     fields = definition.model_dump(exclude={"type"}) | {"evaluator_id": evaluator_id}
     if isinstance(definition, CodeDefinition):
         return {"type": definition.type, "code_evaluator": fields | {"evaluator_build_status": "READY"}}

@@ -54,5 +54,5 @@ def _shown(template: Template) -> dict[str, Any]:
         **template.model_dump(exclude={"definition"}),
         "feedback_keys": template.feedback_keys,
         "rule": template.rule.model_dump(),
-        **shapes._definition(template.definition, ""),
+        **shapes.definition_fields(template.definition, ""),
     }

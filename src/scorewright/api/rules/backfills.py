@@ -96,7 +96,7 @@ def trigger_rules(body: Trigger, server: Server, db: Db, caller: Editor) -> Repl
 
 def _catch_up(conn: sa.Connection, server: Services, caller: Caller, found: list[Rule]) -> list[dict[str, Any]]:
     for rule in found:
-        backfills.start(conn, rule, Scope(started_from=rule.created_at))
+        backfills.start(conn, rule, Scope(arrived_from=rule.created_at))
     return shapes.shown(conn, server.secret_key, caller, found)
 
 

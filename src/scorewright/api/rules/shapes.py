@@ -156,6 +156,7 @@ def _rule(rule: Rule, standing: Standing, backfill: Backfill | None) -> dict[str
         "sampling_rate": rule.sampling_rate,
         "include_extended_stats": rule.include_extended_stats,
         "is_enabled": rule.is_enabled,
+        "disabled_reason": rule.disabled_reason,
         "transient": rule.is_transient,
         "created_at": clock.to_datetime(rule.created_at),
         "updated_at": clock.to_datetime(rule.updated_at),

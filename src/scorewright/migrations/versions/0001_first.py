@@ -17,7 +17,7 @@ def upgrade() -> None:
         sa.Column("project_id", TEXT, nullable=False),
         sa.Column("run_seqs", TEXT, nullable=False),
         sa.Column("feedback_keys", TEXT, nullable=True),
-        sa.Column("generation", sa.BigInteger(), nullable=False),
+        sa.Column("chain", TEXT, nullable=True),
         sa.Column("is_bulk", sa.Boolean(), nullable=False),
         sa.PrimaryKeyConstraint("seq", name="pk_changes"),
     )
@@ -27,6 +27,17 @@ def upgrade() -> None:
         sa.Column("value", TEXT, nullable=False),
         sa.PrimaryKeyConstraint("name", name="pk_installation"),
     )
+    op.create_table(
+        "password_attempts",
+        sa.Column("id", TEXT, nullable=False),
+        sa.Column("login_hash", TEXT, nullable=False),
+        sa.Column("address", TEXT, nullable=False),
+        sa.Column("made_at", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_password_attempts"),
+    )
+    op.create_index("ix_password_attempts_address", "password_attempts", ["address"])
+    op.create_index("ix_password_attempts_login_hash", "password_attempts", ["login_hash"])
+    op.create_index("ix_password_attempts_made_at", "password_attempts", ["made_at"])
     op.create_table(
         "users",
         sa.Column("id", TEXT, nullable=False),
@@ -146,6 +157,15 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("workspace_id", "user_id", name="pk_members"),
     )
     op.create_table(
+        "passwords",
+        sa.Column("user_id", TEXT, nullable=False),
+        sa.Column("login", TEXT, nullable=False),
+        sa.Column("hash", TEXT, nullable=False),
+        sa.ForeignKeyConstraint(["user_id"], ["users.id"], name="fk_passwords_user_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("user_id", name="pk_passwords"),
+        sa.UniqueConstraint("login", name="uq_passwords_login"),
+    )
+    op.create_table(
         "projects",
         sa.Column("id", TEXT, nullable=False),
         sa.Column("workspace_id", TEXT, nullable=False),
@@ -193,6 +213,27 @@ def upgrade() -> None:
             ["workspace_id"], ["workspaces.id"], name="fk_secrets_workspace_id", ondelete="CASCADE"
         ),
         sa.PrimaryKeyConstraint("workspace_id", "name", name="pk_secrets"),
+    )
+    op.create_table(
+        "sign_in_links",
+        sa.Column("hash", TEXT, nullable=False),
+        sa.Column("user_id", TEXT, nullable=False),
+        sa.Column("expires_at", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["user_id"], ["users.id"], name="fk_sign_in_links_user_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("hash", name="pk_sign_in_links"),
+    )
+    op.create_table(
+        "sign_ins",
+        sa.Column("hash", TEXT, nullable=False),
+        sa.Column("workspace_id", TEXT, nullable=False),
+        sa.Column("user_id", TEXT, nullable=False),
+        sa.Column("is_by_link", sa.Boolean(), nullable=False),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["user_id"], ["users.id"], name="fk_sign_ins_user_id", ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(
+            ["workspace_id"], ["workspaces.id"], name="fk_sign_ins_workspace_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("hash", name="pk_sign_ins"),
     )
     op.create_table(
         "spend_days",
@@ -606,6 +647,7 @@ def upgrade() -> None:
         sa.Column("extend_dataset_trace_retention", sa.Boolean(), nullable=False),
         sa.Column("extend_webhook_trace_retention", sa.Boolean(), nullable=False),
         sa.Column("is_enabled", sa.Boolean(), nullable=False),
+        sa.Column("disabled_reason", TEXT, nullable=True),
         sa.Column("is_transient", sa.Boolean(), nullable=False),
         sa.Column("active_since", sa.BigInteger(), nullable=False),
         sa.Column("created_at", sa.BigInteger(), nullable=False),
@@ -628,6 +670,7 @@ def upgrade() -> None:
         sa.Column("mode", TEXT, nullable=False),
         sa.Column("started_from", sa.BigInteger(), nullable=True),
         sa.Column("started_before", sa.BigInteger(), nullable=True),
+        sa.Column("arrived_from", sa.BigInteger(), nullable=True),
         sa.Column("run_ids", TEXT, nullable=True),
         sa.Column("experiment_id", TEXT, nullable=True),
         sa.Column("status", TEXT, nullable=False),
@@ -689,12 +732,14 @@ def upgrade() -> None:
         sa.Column("rule_id", TEXT, nullable=False),
         sa.Column("run_seq", SERIAL, nullable=False),
         sa.Column("generation", sa.BigInteger(), nullable=False),
+        sa.Column("chain", TEXT, nullable=True),
         sa.Column("is_bulk", sa.Boolean(), nullable=False),
         sa.Column("backfill_seq", sa.BigInteger(), nullable=True),
         sa.Column("status", TEXT, nullable=False),
         sa.Column("due_at", sa.BigInteger(), nullable=True),
         sa.Column("lease", sa.BigInteger(), nullable=True),
         sa.Column("attempts", sa.Integer(), nullable=False),
+        sa.Column("unanswered", sa.Integer(), nullable=False),
         sa.Column("created_at", sa.BigInteger(), nullable=False),
         sa.Column("ended_at", sa.BigInteger(), nullable=True),
         sa.Column("evaluator_version", sa.Integer(), nullable=True),

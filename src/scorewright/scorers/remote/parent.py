@@ -14,6 +14,8 @@ from scorewright.scorers.models import Connection, Deferred, Meter
 from scorewright.scorers.prompts import PromptedDefinition
 from scorewright.scorers.remote.channel import Channel, Word
 
+# After this the engine asks again, in case an admin has changed the connection. The child still keeps the pause.
+_LONGEST_PAUSE_SECONDS = 30
 _ENDED = ("The process that calls models ended. The server's log may have the cause.", None, 0)
 
 
@@ -53,7 +55,7 @@ class ModelProcess:
                     case "outcome", outcome:
                         return outcome  # type: ignore[no-any-return]
                     case "deferred", (reason, retry_after_seconds, paused_seconds):
-                        self._paused_until[connection] = monotonic() + paused_seconds
+                        self._paused_until[connection] = monotonic() + min(paused_seconds, _LONGEST_PAUSE_SECONDS)
                         raise Deferred(reason, retry_after_seconds)
                     case _, traceback:
                         raise RuntimeError(traceback)
