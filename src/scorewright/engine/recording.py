@@ -122,7 +122,8 @@ def _replace_feedback(
                 key=score.key,
                 thread_id=result.run.thread_id if rule.group_by else None,
                 score=score.score,
-                value=score.value,
+                # The Python SDK could read no page of feedback that held a list.
+                value={"items": score.value} if isinstance(score.value, list) else score.value,
                 comment=score.comment,
                 correction=old.correction if old else None,
                 source_type="evaluator",

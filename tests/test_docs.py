@@ -1,0 +1,46 @@
+import re
+from pathlib import Path
+from typing import get_args
+
+import pytest
+
+from scorewright import filters
+from scorewright.filters.fields import FIELDS, OPERATORS
+from scorewright.rules.jobs import Status
+from scorewright.settings import Settings
+
+ROOT = Path(__file__).parent.parent
+PAGES = sorted([ROOT / "README.md", *(ROOT / "docs").glob("*.md")])
+
+
+@pytest.mark.parametrize(
+    ("page", "names"),
+    [
+        ("settings", [f"`SCOREWRIGHT_{name.upper()}`" for name in Settings.model_fields]),
+        ("filters", [*(f"`{name}(" for name in OPERATORS), *(name for name in FIELDS)]),
+        ("rules", [f"`{status}`" for status in get_args(Status)]),
+    ],
+)
+def test_every_name_is_documented(page, names):
+    text = (ROOT / "docs" / f"{page}.md").read_text()
+    assert [name for name in names if name not in text] == []
+
+
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [page.name for page in PAGES if page.parent != ROOT and f"docs/{page.name}" not in readme] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.+)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings], anchor
+
+
+def test_the_pairing_example_parses_as_two_pairs():
+    [example] = re.findall(r"^and\(.*", (ROOT / "docs/filters.md").read_text(), re.MULTILINE)
+    assert len(filters.clauses(filters.parse(example))) == 2
