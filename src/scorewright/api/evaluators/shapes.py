@@ -63,7 +63,7 @@ def few_shot(evaluator: Evaluator | None) -> dict[str, Any]:
 
 
 def _evaluator(evaluator: Evaluator, standings: Sequence[Standing]) -> dict[str, Any]:
-    definition = _definition(evaluator.definition, evaluator.id)
+    definition = definition_fields(evaluator.definition, evaluator.id)
     if isinstance(evaluator.definition, JudgeDefinition):
         definition["llm_evaluator"] |= few_shot(evaluator)
     return {
