@@ -1,0 +1,75 @@
+import asyncio
+
+import pytest
+
+from scorewright.errors import Unavailable
+from scorewright.scorers.tuned import Passage, TunedModels
+from tests.scorers.tuned.support import copy_encoder, real_reader, workers
+from tests.support.server import wait_until
+
+RUDE = [Passage("the output", "Shut up, you worthless moron. \ud83d\0")]
+POLITE = [Passage("the output", "It ships today.")]
+
+
+def using(steps, *arguments, **options):
+    real_reader()
+
+    async def run():
+        models = TunedModels(*arguments, **options)
+        try:
+            await steps(models)
+        finally:
+            models.close()
+
+    asyncio.run(run())
+
+
+async def scores(models, *subjects):
+    return [outcome.scores[0].score for outcome in await models.score("toxicity", subjects)]
+
+
+def test_the_process_starts_on_demand_at_low_priority_and_ends_when_idle():
+    async def steps(models):
+        assert workers() <= others
+        assert await scores(models, RUDE, POLITE) == [1, 0]
+        [worker] = workers() - others
+        assert worker.nice() >= 10
+        await asyncio.to_thread(wait_until, lambda: not worker.is_running())
+
+    others = workers()
+    using(steps, idle_seconds=0.2)
+
+
+def test_a_process_that_dies_at_work_is_an_outage_and_is_replaced():
+    async def steps(models):
+        working = asyncio.create_task(scores(models, *[POLITE] * 5000))
+        [worker] = await asyncio.to_thread(wait_until, lambda: workers() - others)
+        worker.kill()
+        with pytest.raises(Unavailable):
+            await working
+        assert await scores(models, RUDE) == [1]
+
+    others = workers()
+    using(steps)
+
+
+def test_an_encoder_other_than_the_one_trained_on_is_refused(tmp_path):
+    async def steps(models):
+        with pytest.raises(Unavailable, match="not the file that the tuned evaluators were trained on"):
+            await models.check()
+
+    copy_encoder(tmp_path)
+    with (tmp_path / "onnx/model_quantized.onnx").open("ab") as file:
+        file.write(b"\0")
+    using(steps, tmp_path)
+
+
+def test_without_the_hub_the_error_says_how_to_use_a_folder(tmp_path, monkeypatch):
+    async def steps(models):
+        with pytest.raises(Unavailable, match=r"could not be fetched.*SCOREWRIGHT_ENCODER_DIR"):
+            await models.check()
+
+    real_reader()
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path))
+    using(steps)
