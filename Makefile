@@ -3,13 +3,17 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 OLD_SDK := .cache/langsmith-0.9.8
 
-.PHONY: demo test lint bench constraints
+.PHONY: demo assets test lint bench constraints
 
 demo: .venv/.demo
 	$(BIN)/python examples/demo.py
 
-test: lint $(OLD_SDK) tests/sdk/node_modules
+test: lint assets $(OLD_SDK) tests/sdk/node_modules
 	$(BIN)/pytest --quiet --numprocesses 2
+
+# Installing builds the assets too. Without Node on the PATH, that build stands.
+assets: .venv/.dev
+	if command -v npm >/dev/null; then npm run --silent --prefix frontend check && node frontend/build.mjs; fi
 
 lint: .venv/.dev
 	$(BIN)/ruff check
@@ -27,11 +31,11 @@ constraints:
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-.venv/.demo: pyproject.toml constraints.txt | $(BIN)/python
+.venv/.demo: pyproject.toml constraints.txt $(shell find frontend/src frontend/package.json -type f) | $(BIN)/python
 	$(INSTALL) --editable . langsmith
 	touch $@
 
-.venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
+.venv/.dev: pyproject.toml constraints.txt frontend/package.json | $(BIN)/python
 	$(INSTALL) --editable ".[dev]"
 	touch $@
 

@@ -29,6 +29,7 @@ from scorewright.spend.cashier import Cashier
 from scorewright.traces import ingest
 from scorewright.traces.ingest import Batch
 from scorewright.traces.updates import Rejection
+from scorewright.web import application as pages
 from scorewright.workspaces import first_start, secret_key
 from scorewright.workspaces.access import Caller
 from scorewright.workspaces.connections import Connections
@@ -89,7 +90,9 @@ async def scoring(services: Services) -> AsyncIterator[None]:
 
 
 def create(services: Services) -> FastAPI:
-    return application.create(services, lambda _: scoring(services))
+    api = application.create(services, lambda _: scoring(services))
+    pages.install(api, services)
+    return api
 
 
 def tune_interpreter() -> None:

@@ -8,6 +8,7 @@ from scorewright.workspaces import access
 from tests.support.workspace import make_run, new_id
 
 PUBLIC = {"/info", "/health", "/feedback/tokens/{token_id}"}
+OWN_ACCOUNT = "/me/"
 READING_POSTS = re.compile(r".*/(query|stream|group|stats|estimate|experiment-runs|datasets/\{dataset_id\}/runs)$")
 
 
@@ -32,7 +33,7 @@ def test_only_info_and_health_answer_without_a_key(ws):
 def test_a_viewer_can_change_nothing(ws, server, join):
     viewer = join(server, "viewer", ws)
     for method, template, path in operations(ws):
-        if method != "GET" and not READING_POSTS.match(template):
+        if method != "GET" and not READING_POSTS.match(template) and not template.startswith(OWN_ACCOUNT):
             assert viewer.http.request(method, path, json={}).status_code == 403, (method, template)
     run = ws.add_run()
     assert viewer.read(run)["id"] == run["id"]

@@ -28,7 +28,7 @@ from scorewright.api.reads import threads, v1, v2
 from scorewright.api.rules import backfills, deliveries, logs
 from scorewright.api.rules import routes as rules
 from scorewright.api.services import Services
-from scorewright.api.workspace import connections, prices, secrets, settings
+from scorewright.api.workspace import account, connections, prices, secrets, settings
 
 # Fixed paths come first, or /runs/rules would be taken for a run and /spend for an evaluator.
 _PARTS = (
@@ -55,6 +55,7 @@ _PARTS = (
     prompts,
     retention,
     settings,
+    account,
     secrets,
     connections,
     prices,

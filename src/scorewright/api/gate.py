@@ -1,13 +1,14 @@
-"""What every request passes first: its path is normalised, and its key is checked before any of its body is read."""
+"""What every request passes first: its path is normalised, and its caller is known before any of its body is read."""
 
 import asyncio
 import re
 import time
 
 from starlette.datastructures import Headers
+from starlette.requests import Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from scorewright.api import failures
+from scorewright.api import cookies, failures
 from scorewright.api.bodies import Budget
 from scorewright.db import Database
 from scorewright.errors import Forbidden, ScorewrightError, Unauthenticated
@@ -20,6 +21,15 @@ _PREFIXES = re.compile(r"(?:/api(?=/)|/v1(?=/))*")
 # The last two carry their own proof, a signature or a token, because their callers cannot send a key.
 _PUBLIC = re.compile(r"/info|/health|/attachments/.+|/feedback/tokens/[^/]+")
 _KEY_CACHE_SECONDS = 1
+
+
+def is_public(path: str) -> bool:
+    return _PUBLIC.fullmatch(path) is not None
+
+
+def key_in(headers: Headers) -> str | None:
+    scheme, _, token = headers.get("authorization", "").partition(" ")
+    return headers.get("x-api-key") or (token.strip() if scheme.lower() == "bearer" else None)
 
 
 class Gate:
@@ -35,18 +45,19 @@ class Gate:
             return await self._app(scope, receive, send)
         path = _PREFIXES.sub("", scope["path"], count=1).rstrip("/") or "/"
         state = scope.setdefault("state", {})
-        is_public = _PUBLIC.fullmatch(path) is not None
-        if not is_public:
+        if not is_public(path):
             try:
-                state["caller"] = await self._authenticate(Headers(scope=scope))
+                state["caller"] = await self._authenticate(Request(scope))
             except ScorewrightError as error:
                 return await failures.to_reply(error, path)(scope, receive, send)
-        with self._budget.share(is_public=is_public) as state["share"]:
+        with self._budget.share(is_public=is_public(path)) as state["share"]:
             return await self._app({**scope, "path": path}, receive, send)
 
-    async def _authenticate(self, headers: Headers) -> Caller:
-        scheme, _, token = headers.get("authorization", "").partition(" ")
-        key = headers.get("x-api-key") or (token.strip() if scheme.lower() == "bearer" else None)
+    async def _authenticate(self, request: Request) -> Caller:
+        headers = request.headers
+        key = key_in(headers)
+        if not key and "cookie" in headers and request.scope["path"].startswith("/api/"):
+            return await self._authenticate_browser(request)
         if not key:
             raise Unauthenticated("Send an API key in the x-api-key header. The SDKs take it from LANGSMITH_API_KEY.")
         if time.monotonic() > self._callers_expire_at:
@@ -58,3 +69,12 @@ class Gate:
         if wanted and wanted.lower() != caller.workspace_id:
             raise Forbidden(f"The API key is not for workspace {wanted[:40]}. Unset LANGSMITH_WORKSPACE_ID.")
         return caller
+
+    async def _authenticate_browser(self, request: Request) -> Caller:
+        sign_in = await asyncio.to_thread(cookies.sign_in_of, request, self._db)
+        if sign_in is None:
+            raise Unauthenticated("You are signed out. Sign in again, or send an API key in the x-api-key header.")
+        if request.headers.get("x-tenant-id") not in (None, sign_in.caller.workspace_id):
+            raise Forbidden("You switched workspace in another tab. Switch back, or reload this page.")
+        request.state.sign_in = sign_in
+        return sign_in.caller

@@ -2,7 +2,7 @@
 
 import typer
 
-from scorewright.cli import running, templates
+from scorewright.cli import login, running, templates
 
 app = typer.Typer(
     help="Scores the traces of LLM applications.",
@@ -13,4 +13,5 @@ app = typer.Typer(
 )
 app.command()(running.serve)
 app.command()(running.worker)
+app.command()(login.login_link)
 app.command()(templates.templates)

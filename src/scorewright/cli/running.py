@@ -25,17 +25,22 @@ def serve(
     port: Annotated[int, typer.Option(min=0, max=65535)] = 1984,
     data_dir: DataDir = None,
 ) -> None:
-    """Run the API and the engine."""
+    """Run the API, the pages and the engine."""
     import uvicorn
 
     from scorewright import app, settings
-    from scorewright.workspaces import first_start
+    from scorewright.workspaces import first_start, sign_ins
 
     # The port comes first. If it is taken, no key has been made that would then never be shown.
-    with _process(), _listen(host, port) as listener, app.opened(settings.load(data_dir=data_dir)) as (services, admin):
+    with (
+        reporting_errors(),
+        _listen(host, port) as listener,
+        app.opened(settings.load(data_dir=data_dir)) as (services, admin),
+    ):
         configured = services.settings.api_key and services.settings.api_key.get_secret_value()
         new_key = services.db.commit(first_start.ensure_admin_key, admin, configured or None)
-        typer.echo(_welcome(host, listener.getsockname()[1], new_key, is_configured=bool(configured)))
+        link = services.db.commit(sign_ins.create_first_link, admin.user_id)
+        typer.echo(_welcome(host, listener.getsockname()[1], new_key, link, is_configured=bool(configured)))
         config = uvicorn.Config(
             app.create(services),
             log_config=None,
@@ -62,13 +67,13 @@ def worker(data_dir: DataDir = None) -> None:
             typer.echo("The Scorewright worker is running.")
             await stopped.wait()
 
-    with _process(), app.opened(settings.load(data_dir=data_dir)) as (services, _):
+    with reporting_errors(), app.opened(settings.load(data_dir=data_dir)) as (services, _):
         app.tune_interpreter()
         asyncio.run(work())
 
 
 @contextmanager
-def _process() -> Iterator[None]:
+def reporting_errors() -> Iterator[None]:
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
     try:
         yield
@@ -88,7 +93,7 @@ def _listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-def _welcome(host: str, port: int, new_key: str | None, *, is_configured: bool) -> str:
+def _welcome(host: str, port: int, new_key: str | None, link: str | None, *, is_configured: bool) -> str:
     name = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
     url = f"http://{name}:{port}"
     if new_key:
@@ -97,8 +102,9 @@ def _welcome(host: str, port: int, new_key: str | None, *, is_configured: bool) 
         key, note = '"$SCOREWRIGHT_API_KEY"', ""
     else:
         key, note = "<your key>", "If the key is lost, start with SCOREWRIGHT_API_KEY set to a new one."
+    way_in = f"Sign in with this link, which works once, within an hour:\n\n  {url}{link}\n\n" if link else ""
     return (
-        f"Scorewright is at {url}. To send it traces:\n\n"
+        f"Scorewright is at {url}. {way_in}To send it traces:\n\n"
         f"  export LANGSMITH_ENDPOINT={url}\n"
         f"  export LANGCHAIN_BASE_URL={url}\n"
         f"  export LANGSMITH_API_KEY={key}\n"

@@ -84,3 +84,38 @@ model_prices = sa.Table(
     required("usd_per_token", Json),
     required("created_at", Instant),
 )
+
+passwords = sa.Table(
+    "passwords",
+    metadata,
+    owner("user_id", "users.id", primary_key=True),
+    required("login", UserText, unique=True),
+    required("hash", Plain),
+)
+
+password_attempts = sa.Table(
+    "password_attempts",
+    metadata,
+    sa.Column("id", Plain, primary_key=True),
+    required("login_hash", Plain, index=True),
+    required("address", UserText, index=True),
+    required("made_at", Instant, index=True),
+)
+
+sign_ins = sa.Table(
+    "sign_ins",
+    metadata,
+    sa.Column("hash", Plain, primary_key=True),
+    owner("workspace_id", "workspaces.id"),
+    owner("user_id", "users.id"),
+    required("is_by_link", sa.Boolean),
+    required("created_at", Instant),
+)
+
+sign_in_links = sa.Table(
+    "sign_in_links",
+    metadata,
+    sa.Column("hash", Plain, primary_key=True),
+    owner("user_id", "users.id"),
+    required("expires_at", Instant),
+)

@@ -1,0 +1,103 @@
+"""Template filters. A missing value shows as a dash."""
+
+import json
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from decimal import Decimal
+from functools import wraps
+from urllib.parse import quote
+
+from scorewright import clock, jsontext
+from scorewright.workspaces.prices import NANO_PER_USD
+
+_SPANS = (("y", 365 * clock.DAY), ("mo", 30 * clock.DAY), ("d", clock.DAY), ("h", clock.HOUR), ("m", 60 * clock.SECOND))
+
+
+def _or_dash(show: Callable[..., str]) -> Callable[..., str]:
+    @wraps(show)
+    def shown(value: object, *args: object) -> str:
+        return "–" if value is None else show(value, *args)
+
+    return shown
+
+
+@_or_dash
+def number(value: float, places: int = 2) -> str:
+    text = f"{value:,.{places}f}"
+    return text.rstrip("0").rstrip(".") if places else text
+
+
+@_or_dash
+def percent(share: float) -> str:
+    return f"{number(share * 100, 1)}%"
+
+
+@_or_dash
+def usd(dollars: float | Decimal | str) -> str:
+    amount = float(dollars)
+    if 0 < amount < 0.0001:
+        return "<$0.0001"
+    return f"${amount:.4f}" if 0 < amount < 0.01 else f"${amount:,.2f}"
+
+
+@_or_dash
+def money(nano_usd: int) -> str:
+    return usd(nano_usd / NANO_PER_USD)
+
+
+@_or_dash
+def duration(seconds: float) -> str:
+    if seconds < 1:
+        return f"{seconds * 1000:.0f} ms"
+    return f"{number(seconds)} s" if seconds < 120 else f"{number(seconds / 60, 1)} min"
+
+
+@_or_dash
+def ago(moment: int | datetime) -> str:
+    elapsed = clock.now() - _instant(moment)
+    for unit, span in _SPANS:
+        if count := abs(elapsed) // span:
+            return f"{count}{unit} ago" if elapsed > 0 else f"in {count}{unit}"
+    return "just now"
+
+
+@_or_dash
+def timestamp(moment: int | datetime, pattern: str = "%Y-%m-%d %H:%M:%S UTC") -> str:
+    return clock.to_datetime(_instant(moment)).strftime(pattern)
+
+
+def to_json(value: object) -> str:
+    """Plain text that is escaped like any other, so unlike Jinja's `tojson` it is safe in any attribute."""
+    return jsontext.dumps(value).decode()
+
+
+def pretty(value: object) -> str:
+    """Text as it is, and anything else as indented JSON."""
+    if isinstance(value, str):
+        return value
+    return json.dumps(jsontext.loads(jsontext.dumps(value)), indent=2, ensure_ascii=False)
+
+
+def segment(text: str) -> str:
+    """Any text as one step of a URL's path."""
+    return quote(text, safe="", errors="replace")
+
+
+def points(values: Sequence[float | None], width: int, height: int) -> str:
+    """A sparkline's path. Scores between 0 and 1 keep that scale, so that a small wobble looks small."""
+    known = [(place, value) for place, value in enumerate(values) if value is not None]
+    low, high = min(0, *(value for _, value in known)), max(1, *(value for _, value in known))
+    step = (width - 4) / max(len(values) - 1, 1)
+    return " ".join(
+        f"{2 + place * step:.1f},{height - 2 - (value - low) / (high - low) * (height - 4):.1f}"
+        for place, value in known
+    )
+
+
+def _instant(moment: int | datetime) -> int:
+    return clock.parse(moment.isoformat()) if isinstance(moment, datetime) else moment
+
+
+FILTERS: dict[str, Callable[..., str]] = {
+    show.__name__: show for show in (number, percent, usd, money, duration, ago, timestamp, pretty, segment, points)
+} | {"json": to_json}

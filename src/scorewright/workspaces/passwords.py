@@ -1,0 +1,96 @@
+"""Passwords. Hashing is slow on purpose, so these functions take the database and hash with no transaction open."""
+
+import hashlib
+import hmac
+import secrets
+import threading
+
+import sqlalchemy as sa
+
+from scorewright import clock, ids
+from scorewright.db import Database, dialect_of
+from scorewright.errors import Conflict, Forbidden, Invalid, ScorewrightError, Unauthenticated
+from scorewright.workspaces import sign_ins
+from scorewright.workspaces.sign_ins import SignIn
+from scorewright.workspaces.tables import password_attempts, passwords
+
+MIN_LENGTH = 10
+MAX_ATTEMPTS_PER_LOGIN = 10
+_MAX_ATTEMPTS_PER_ADDRESS = 100
+_WINDOW_MINUTES = 15
+# Each hash takes 16 MB and a core, which a burst of guesses must not multiply.
+_HASHING = threading.Semaphore(2)
+
+
+class Throttled(ScorewrightError):
+    """Too many wrong passwords were tried."""
+
+
+def login_of(conn: sa.Connection, user_id: str) -> str | None:
+    login: str | None = conn.scalar(sa.select(passwords.c.login).where(passwords.c.user_id == user_id))
+    return login
+
+
+def verify(db: Database, login: str, password: str, address: str) -> str:
+    """Return the user's id."""
+    login = _normalised(login)
+    login_hash = hashlib.sha256(_to_bytes(login)).hexdigest()
+    # Counted first, so that guesses made at the same moment cannot pass the limit.
+    db.commit(_count_attempt, login_hash, address)
+    row = db.query(lambda conn: conn.execute(passwords.select().where(passwords.c.login == login)).first())
+    # An unknown name costs a hash too, or the time taken would tell which names exist.
+    hashed = _hash(password, row.hash.split("$")[1] if row else "")
+    if row is None or not hmac.compare_digest(hashed, row.hash):
+        raise Unauthenticated("The name or password is wrong.")
+    db.commit(lambda conn: conn.execute(password_attempts.delete().where(password_attempts.c.login_hash == login_hash)))
+    return str(row.user_id)
+
+
+def change(db: Database, sign_in: SignIn, login: str, password: str, current_password: str, address: str) -> None:
+    """Set the user's sign-in name and password, and sign their other browsers out."""
+    if not (login := _normalised(login)):
+        raise Invalid("Give a name or email to sign in with.")
+    if len(password) < MIN_LENGTH:
+        raise Invalid(f"The password needs at least {MIN_LENGTH} characters.")
+    old_login = db.query(login_of, sign_in.caller.user_id)
+    if old_login and not sign_in.may_reset_password:
+        try:
+            verify(db, old_login, current_password, address)
+        except Unauthenticated:
+            raise Forbidden("The current password is wrong.") from None
+    db.commit(_store, sign_in, login, _hash(password, secrets.token_hex(16)))
+
+
+def _store(conn: sa.Connection, sign_in: SignIn, login: str, hashed: str) -> None:
+    dialect_of(conn).lock(conn, "passwords")
+    conn.execute(passwords.delete().where(passwords.c.user_id == sign_in.caller.user_id))
+    if conn.scalar(sa.select(sa.exists().where(passwords.c.login == login))):
+        raise Conflict(f'Someone else signs in as "{login}". Choose another name.')
+    conn.execute(passwords.insert().values(user_id=sign_in.caller.user_id, login=login, hash=hashed))
+    sign_ins.end_others(conn, sign_in)
+
+
+def _count_attempt(conn: sa.Connection, login_hash: str, address: str) -> None:
+    dialect_of(conn).lock(conn, "passwords")
+    now, attempts = clock.now(), password_attempts.c
+    conn.execute(password_attempts.delete().where(attempts.made_at < now - _WINDOW_MINUTES * 60 * clock.SECOND))
+    for condition, limit in (
+        (attempts.login_hash == login_hash, MAX_ATTEMPTS_PER_LOGIN),
+        (attempts.address == address, _MAX_ATTEMPTS_PER_ADDRESS),
+    ):
+        if conn.execute(sa.select(sa.func.count()).where(condition)).scalar_one() >= limit:
+            raise Throttled(f"Too many wrong passwords. Wait {_WINDOW_MINUTES} minutes, or use a sign-in link.")
+    conn.execute(password_attempts.insert().values(id=ids.new(), login_hash=login_hash, address=address, made_at=now))
+
+
+def _hash(password: str, salt: str) -> str:
+    with _HASHING:
+        return f"scrypt${salt}${hashlib.scrypt(_to_bytes(password), salt=salt.encode(), n=2**14, r=8, p=5).hex()}"
+
+
+def _normalised(login: str) -> str:
+    return login.strip().casefold()
+
+
+def _to_bytes(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")

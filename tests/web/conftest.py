@@ -1,0 +1,26 @@
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.browser import chromium, sign_in, watched_page
+
+expect.set_options(timeout=15_000)
+
+
+def pytest_collection_modifyitems(items):
+    """What a browser does is the same on both databases, so its tests run on one."""
+    items[:] = [
+        item for item in items if "page" not in item.fixturenames or item.callspec.params["backend"] == "sqlite"
+    ]
+
+
+@pytest.fixture(scope="package")
+def browser():
+    with chromium() as running:
+        yield running
+
+
+@pytest.fixture
+def page(browser, ws):
+    with watched_page(browser, ws.url) as opened:
+        sign_in(opened, ws)
+        yield opened
