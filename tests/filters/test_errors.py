@@ -36,6 +36,10 @@ def test_an_unknown_field_is_pointed_at_and_the_nearest_suggested():
         ('eq(name, "agent)', "Unclosed quote at column 10"),
         ('eq(name, "a"', 'ends early at column 13. Expected ")" or ","'),
         ('eq(name, "a") eq(name, "b")', "Join conditions"),
+        ("status:error AND latncy:>5", 'column 18. Did you mean "latency"?'),
+        ("refund", "in quotes"),
+        ("(" * 3000 + "name:a", "ends early"),
+        ("-" * 3000 + "name:a", "nested more than"),
         ("eq(name)", "takes a field and a value"),
         ("and()", "takes conditions"),
         ('gt(name, "a")', "gt cannot test name"),
@@ -59,6 +63,26 @@ def test_a_mistake_is_named(text, words):
     assert words in message(text)
 
 
+@pytest.mark.parametrize(
+    ("fields", "calls"),
+    [
+        ("run_type:llm AND latency:>5", 'and(eq(run_type, "llm"), gt(latency, "5"))'),
+        ("status:error or tags:prod name:a*", 'or(eq(status, "error"), and(eq(tags, "prod"), like(name, "a%")))'),
+        ('NOT (name:"a b" OR -error:*)', 'not(or(eq(name, "a b"), not(neq(error, null))))'),
+        ("not(is_root:true)", 'not(eq(is_root, "true"))'),
+        ('"退款" outputs:~late', 'and(search("退款"), has(outputs, "late"))'),
+        ("start_time:>=2027-01-01T09:00:00Z", 'gte(start_time, "2027-01-01T09:00:00Z")'),
+        ("metadata.user.plan:pro", 'and(eq(metadata_key, "user.plan"), eq(metadata_value, "pro"))'),
+        ('feedback."my key":<0.5', 'and(eq(feedback_key, "my key"), lt(feedback_score, "0.5"))'),
+        ("feedback.tone:calm", 'and(eq(feedback_key, "tone"), eq(feedback_value, "calm"))'),
+        ("feedback.ok:true", 'and(eq(feedback_key, "ok"), eq(feedback_score, true))'),
+        ("feedback.ok:*", 'eq(feedback_key, "ok")'),
+    ],
+)
+def test_the_field_form_gives_the_same_tree_as_its_calls(fields, calls):
+    assert filters.parse(fields) == filters.parse(calls)
+
+
 def test_every_half_typed_filter_gets_a_message_with_a_place():
     for length in range(1, len(WHOLE)):
         assert "column" in message(WHOLE[:length])
@@ -76,7 +100,7 @@ PIECES = [
     "or",
     "not",
     "search",
-    *"()[],\"' \\",
+    *"()[],\"' \\:.*->~",
     '"a"',
     "1",
     "1e308",

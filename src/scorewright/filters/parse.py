@@ -7,7 +7,7 @@ from typing import Any
 
 from scorewright import jsontext
 from scorewright.errors import Invalid, did_you_mean
-from scorewright.filters import syntax, values
+from scorewright.filters import field_form, syntax, values
 from scorewright.filters.fields import FIELDS, OPERATORS, Field, Kind
 from scorewright.filters.pairing import pair
 from scorewright.filters.tree import And, Compare, Entry, Node, Not, Or, Scalar, Search
@@ -28,7 +28,11 @@ def parse(text: str | None) -> Node | None:
         return None
     if len(text) > MAX_LENGTH:
         raise Invalid(f"A filter can be at most {MAX_LENGTH:,} characters long.")
-    return pair(_Reader(text).condition(syntax.read(text), depth=1))
+    return pair(_read(field_form.to_calls(text, _read, MAX_DEPTH) if field_form.is_used_in(text) else text))
+
+
+def _read(text: str) -> Node:
+    return _Reader(text).condition(syntax.read(text), depth=1)
 
 
 class _Reader:
@@ -138,4 +142,4 @@ class _Reader:
             raise self.error(item, "Bad value", f" {error}") from None
 
     def error(self, item: Any, problem: str, advice: str = "") -> Invalid:
-        return syntax.error_at(self.text, getattr(item, "meta", item).start_pos, problem, advice)
+        return syntax.Mistake(self.text, getattr(item, "meta", item).start_pos, problem, advice)

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from lark import Lark, ParseTree
 
 _GRAMMAR = r"""
+?start: call
 call: WORD "(" (_argument ("," _argument)*)? ")"
 list: "[" (_argument ("," _argument)*)? "]"
 _argument: call | list | WORD | STRING | NUMBER
@@ -25,23 +26,36 @@ _CONTROLS = {"n": "\n", "r": "\r", "t": "\t", "b": "\b", "f": "\f"}
 _EXCERPT_LENGTH = 40
 
 
-def read(text: str) -> "ParseTree":
+class Mistake(Invalid):
+    """Its message shows the place."""
+
+    def __init__(self, text: str, position: int, problem: str, advice: str = "") -> None:
+        self.problem, self.advice = problem, advice
+        line_start = text.rfind("\n", 0, position) + 1
+        line = f"line {text.count(chr(10), 0, position) + 1}, " if "\n" in text.strip() else ""
+        before = text[max(line_start, position - _EXCERPT_LENGTH) : position]
+        after = text[position : position + _EXCERPT_LENGTH].partition("\n")[0]
+        place = f"{line}column {position - line_start + 1}"
+        super().__init__(f"{problem} at {place}.{advice}\n{before}{after}\n{' ' * len(before)}^")
+
+
+def read(text: str, grammar: str = _GRAMMAR, example: str = ' Write conditions like eq(name, "agent").') -> "ParseTree":
     from lark import UnexpectedCharacters, UnexpectedToken
 
     try:
-        return _parser().parse(text)
+        return _parser(grammar).parse(text)
     except UnexpectedCharacters as error:
         position = error.pos_in_stream or 0
         if error.char in "\"'":
-            raise error_at(text, position, "Unclosed quote") from None
-        advice = " Use straight quotes." if error.char in "“”‘’" else ' Write conditions like eq(name, "agent").'
-        raise error_at(text, position, f"Unexpected {error.char!r}", advice) from None
+            raise Mistake(text, position, "Unclosed quote") from None
+        advice = " Use straight quotes." if error.char in "“”‘’" else example
+        raise Mistake(text, position, f"Unexpected {error.char!r}", advice) from None
     except UnexpectedToken as error:
         wanted = [name for token, name in _TOKEN_NAMES.items() if token in (error.accepts or ())]
         advice = f" Expected {' or '.join(wanted)}." if wanted else " Join conditions with and(…) or or(…)."
         if error.token.type == "$END":
-            raise error_at(text, len(text.rstrip()), "The filter ends early", advice) from None
-        raise error_at(text, error.token.start_pos, f"Unexpected {error.token.value[:40]!r}", advice) from None
+            raise Mistake(text, len(text.rstrip()), "The filter ends early", advice) from None
+        raise Mistake(text, error.token.start_pos, f"Unexpected {error.token.value[:40]!r}", advice) from None
 
 
 def unquote(literal: str) -> str:
@@ -51,18 +65,8 @@ def unquote(literal: str) -> str:
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
 
 
-def error_at(text: str, position: int, problem: str, advice: str = "") -> Invalid:
-    line_start = text.rfind("\n", 0, position) + 1
-    line = f"line {text.count(chr(10), 0, position) + 1}, " if "\n" in text.strip() else ""
-    before = text[max(line_start, position - _EXCERPT_LENGTH) : position]
-    after = text[position : position + _EXCERPT_LENGTH].partition("\n")[0]
-    return Invalid(
-        f"{problem} at {line}column {position - line_start + 1}.{advice}\n{before}{after}\n{' ' * len(before)}^"
-    )
-
-
 @cache
-def _parser() -> "Lark":
+def _parser(grammar: str) -> "Lark":
     from lark import Lark  # Slow to import, and many servers start long before their first filter.
 
-    return Lark(_GRAMMAR, start="call", parser="lalr", lexer="basic", propagate_positions=True)
+    return Lark(grammar, parser="lalr", lexer="basic", propagate_positions=True)

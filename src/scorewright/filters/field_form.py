@@ -1,0 +1,88 @@
+"""The search bar's form, `run_type:llm AND latency:>5`, rewritten as calls so that both forms give the same tree."""
+
+import json
+import re
+from collections.abc import Callable
+from typing import Any
+
+from scorewright.filters import syntax
+from scorewright.filters.values import as_number
+
+_QUOTED = r'"[^"\\]*(?:\\.[^"\\]*)*"'
+_CLAUSE = re.compile(rf'(\w+)(?:\.({_QUOTED}|[^\s:()"]+))?:(>=|<=|>|<|~)?({_QUOTED}|[^\s()"]+)')
+_GRAMMAR = rf"""
+?start: all (_OR all)* -> or
+?all: _term (_AND? _term)* -> and
+_term: negation | "(" start ")" | CLAUSE | STRING
+negation: _NOT _term -> not
+
+_OR.2: /or\b(?!:)/i
+_AND.2: /and\b(?!:)/i
+_NOT.2: /not\b(?!:)|-/i
+CLAUSE: /{_CLAUSE.pattern}/
+STRING: /{_QUOTED}/
+%ignore /\s+/
+"""
+_ADVICE = ' Write conditions like name:agent or eq(name, "agent"), and put text to search for in quotes.'
+_OPERATORS = {">": "gt", ">=": "gte", "<": "lt", "<=": "lte"}
+_FAMILIES = {"metadata": "metadata", "feedback": "feedback", "inputs": "input", "outputs": "output"}
+_SEARCHED = ("inputs", "outputs", "error")
+
+
+def is_used_in(text: str) -> bool:
+    """The call form begins with a call. So may this one, with NOT, but then a clause or a search follows."""
+    return re.match(r"\s*(not\s*\(\s*)*(?!not\b)\w+\s*\(", text, re.IGNORECASE) is None
+
+
+def to_calls(text: str, check: Callable[[str], object], max_depth: int) -> str:
+    """`check` reads each clause's call, so that a mistake is shown at its place in the text as it was typed."""
+
+    def write(item: Any, depth: int) -> str:
+        while not isinstance(item, str) and item.data != "not" and len(item.children) == 1:
+            item = item.children[0]
+        if not isinstance(item, str):
+            if depth > max_depth:
+                raise syntax.Mistake(
+                    text, item.meta.start_pos, f"The filter is nested more than {max_depth} levels deep"
+                )
+            return f"{item.data}({', '.join(write(child, depth + 1) for child in item.children)})"
+        clause = _CLAUSE.fullmatch(item)
+        call = _call(*clause.groups()) if clause else f"search({item})"
+        try:
+            check(call)
+        except syntax.Mistake as error:
+            raise syntax.Mistake(text, item.start_pos, error.problem, error.advice) from None  # type: ignore[attr-defined]
+        return call
+
+    return write(syntax.read(text, _GRAMMAR, _ADVICE), 1)
+
+
+def _call(name: str, path: str | None, sign: str | None, value: str) -> str:
+    family = _FAMILIES.get(name.lower()) or _FAMILIES.get(f"{name.lower()}s")
+    if path is None or family is None:
+        return _test(name if path is None else _quoted(f"{name}.{path}"), sign, value)
+    has_key = f"eq({family}_key, {_quoted(path)})"
+    if value == "*":
+        return has_key
+    is_score = family == "feedback" and (as_number(value) is not None or value in ("true", "false"))
+    return f"and({has_key}, {_test('feedback_score' if is_score else f'{family}_value', sign, value)})"
+
+
+def _test(field: str, sign: str | None, value: str) -> str:
+    is_bare = value[0] != '"'
+    if value == "*":
+        return f"neq({field}, null)"
+    if is_bare and (value == "null" or (field == "feedback_score" and value in ("true", "false"))):
+        return f"{_OPERATORS.get(sign or '', 'eq')}({field}, {value})"
+    if sign in _OPERATORS:
+        return f"{_OPERATORS[sign]}({field}, {_quoted(value)})"
+    literal = _quoted(value.replace("*", "%") if is_bare else value)
+    if field.lower() in _SEARCHED:
+        return f"{'like' if is_bare and '*' in value else 'has'}({field}, {literal})"
+    if sign == "~":
+        return f'like({field}, "%{literal[1:-1]}%")'
+    return f"{'like' if is_bare and '*' in value else 'eq'}({field}, {literal})"
+
+
+def _quoted(text: str) -> str:
+    return text if text[0] == '"' else json.dumps(text, ensure_ascii=False)
