@@ -1,14 +1,21 @@
 """Reading jobs as a rule's log."""
 
+import heapq
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
 
+from scorewright.db import dialect_of
+from scorewright.errors import NotFound
 from scorewright.rules.jobs import Status
-from scorewright.rules.tables import jobs
+from scorewright.rules.tables import IS_RARE, jobs, rules
 from scorewright.traces.tables import runs
+
+_RECENT_JOBS = 20
+# More than a backfill keeps queued, and few enough that a long backlog does not slow a page.
+_LOOKED_THROUGH = 2000
 
 
 @dataclass(frozen=True)
@@ -30,13 +37,31 @@ class Entry:
     run_name: str
     trace_id: str
     thread_id: str | None
+    project_id: str
+    run_seq: int
+    is_newest: bool
+    """False once the rule has been run on the same run again."""
 
 
-_RUN_COLUMNS = {
+@dataclass(frozen=True)
+class Lately:
+    statuses: list[str]
+    """Of a rule's last few jobs to end, leaving out those that were run again."""
+    delay_reason: str | None
+    """Why a job is waiting to be tried again, if one is."""
+
+
+_later = jobs.alias()
+_IS_NEWEST = ~sa.exists().where(
+    _later.c.run_seq == jobs.c.run_seq, _later.c.rule_id == jobs.c.rule_id, _later.c.generation > jobs.c.generation
+).correlate(jobs)
+_DERIVED: dict[str, sa.ColumnElement[Any]] = {
     "run_id": runs.c.id,
     "run_name": runs.c.name,
     "trace_id": runs.c.trace_id,
     "thread_id": runs.c.thread_id,
+    "project_id": runs.c.project_id,
+    "is_newest": _IS_NEWEST,
 }
 
 
@@ -53,8 +78,7 @@ def find(
     offset: int = 0,
 ) -> list[Entry]:
     """Newest first. With neither statuses nor a run, the jobs that have ended."""
-    columns = (_RUN_COLUMNS[name] if name in _RUN_COLUMNS else jobs.c[name] for name in Entry.__annotations__)
-    query = sa.select(*columns).join_from(jobs, runs).where(jobs.c.rule_id == rule_id)
+    query = _entries().where(jobs.c.rule_id == rule_id)
     if statuses:
         query = query.where(jobs.c.status.in_(statuses))
     elif run_seq is None:
@@ -68,3 +92,62 @@ def find(
     if before_seq is not None:
         query = query.where(jobs.c.seq < before_seq)
     return [Entry(*row) for row in conn.execute(query.order_by(jobs.c.seq.desc()).limit(limit).offset(offset))]
+
+
+def across(
+    conn: sa.Connection,
+    rule_ids: Collection[str],
+    *,
+    status: Status | None = None,
+    results_only: bool = False,
+    before_seq: int | None = None,
+    limit: int,
+) -> list[Entry]:
+    """Several rules' jobs, newest first, without their `log`. A result is a run's newest job, once it has ended."""
+    query = sa.select(jobs.c.seq).where(jobs.c.rule_id == sa.bindparam("rule_id"))
+    order: sa.ColumnElement[int] = jobs.c.seq
+    if status:
+        query = query.where(jobs.c.status == status)
+    if status in ("queued", "running"):
+        # Adding nothing makes the planner sort the open jobs, where it would walk through all that have ended.
+        query, order = query.where(jobs.c.due_at.is_not(None)), jobs.c.seq + 0
+    elif status not in (None, "scored", "applied"):
+        query = query.where(sa.text(IS_RARE))
+    if results_only:
+        query = query.where(jobs.c.ended_at.is_not(None), _IS_NEWEST)
+    if before_seq is not None:
+        query = query.where(order < before_seq)
+    # An index gives one rule's jobs in order. One query for all the rules would have to sort every job.
+    query = query.order_by(order.desc()).limit(limit)
+    seqs = heapq.nlargest(limit, (seq for each in rule_ids for seq in conn.scalars(query, {"rule_id": each}).all()))
+    page = _entries(log=sa.null()).where(dialect_of(conn).among(jobs.c.seq, seqs)).order_by(jobs.c.seq.desc())
+    return [Entry(*row) for row in conn.execute(page)]
+
+
+def get(conn: sa.Connection, rule_ids: Collection[str], seq: int) -> Entry:
+    row = conn.execute(_entries().where(jobs.c.seq == seq)).first()
+    if row is None or row.rule_id not in rule_ids:
+        raise NotFound(f"There is no job {seq}. A job goes with its trace, and when its rule is detached.")
+    return Entry(*row)
+
+
+def lately(conn: sa.Connection, rule_ids: Collection[str]) -> dict[str, Lately]:
+    """By rule. It reads a bounded number of each one's jobs."""
+    own = sa.select().where(jobs.c.rule_id == rules.c.id).correlate(rules)
+    counts = (jobs.c.ended_at.is_not(None) & _IS_NEWEST).label("counts")
+    newest = own.add_columns(jobs.c.status, counts).order_by(jobs.c.seq.desc()).limit(_LOOKED_THROUGH).subquery()
+    ended = sa.select(newest.c.status).where(newest.c.counts).limit(_RECENT_JOBS).subquery()
+    waiting = own.add_columns(jobs.c.reason).where(jobs.c.due_at.is_not(None))
+    due_last = waiting.order_by(jobs.c.is_bulk.desc(), jobs.c.due_at.desc()).limit(_RECENT_JOBS).subquery()
+    query = sa.select(
+        rules.c.id,
+        sa.select(sa.func.aggregate_strings(ended.c.status, " ")).scalar_subquery(),
+        sa.select(sa.func.max(due_last.c.reason)).scalar_subquery(),
+    ).where(dialect_of(conn).among(rules.c.id, rule_ids))
+    return {rule_id: Lately((statuses or "").split(), reason) for rule_id, statuses, reason in conn.execute(query)}
+
+
+def _entries(**replaced: sa.ColumnElement[Any]) -> sa.Select[*tuple[Any, ...]]:
+    derived = _DERIVED | replaced
+    columns = (derived[name] if name in derived else jobs.c[name] for name in Entry.__annotations__)
+    return sa.select(*columns).join_from(jobs, runs)

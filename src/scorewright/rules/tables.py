@@ -62,6 +62,9 @@ backfills = sa.Table(
     sqlite_autoincrement=True,
 )
 
+# Few jobs end in any other way, so an index of those costs scoring next to nothing.
+IS_RARE = "status NOT IN ('queued', 'running', 'scored', 'applied')"
+
 jobs = sa.Table(
     "jobs",
     metadata,
@@ -90,6 +93,7 @@ jobs = sa.Table(
     sa.UniqueConstraint("run_seq", "rule_id", "generation"),
     sa.Index(None, "rule_id", "seq"),
     partial_index("ix_jobs_open", "rule_id", "is_bulk", "due_at", where="due_at IS NOT NULL"),
+    partial_index("ix_jobs_rare", "rule_id", "status", "seq", where=IS_RARE),
 )
 
 # Traces that changed lately, in projects with a rule that reads whole traces.

@@ -759,6 +759,13 @@ def upgrade() -> None:
         sqlite_where=sa.text("due_at IS NOT NULL"),
         postgresql_where=sa.text("due_at IS NOT NULL"),
     )
+    op.create_index(
+        "ix_jobs_rare",
+        "jobs",
+        ["rule_id", "status", "seq"],
+        sqlite_where=sa.text("status NOT IN ('queued', 'running', 'scored', 'applied')"),
+        postgresql_where=sa.text("status NOT IN ('queued', 'running', 'scored', 'applied')"),
+    )
     op.create_index("ix_jobs_rule_id_seq", "jobs", ["rule_id", "seq"])
     op.create_table(
         "delivery_runs",

@@ -1,0 +1,59 @@
+import { api, messageOf } from "../api";
+import { valuesOf } from "../fields";
+
+interface Reply {
+  jobs: number;
+  cost_usd: number | null;
+  limit_left_usd: number | null;
+}
+
+const usd = (amount: number) =>
+  amount.toLocaleString("en-US", { style: "currency", currency: "USD", maximumFractionDigits: amount < 0.01 ? 4 : 2 });
+
+/** Says what a backfill's form would do and cost. The form cannot be sent until that is shown. */
+class Estimate extends HTMLElement {
+  #asking?: AbortController;
+
+  constructor() {
+    super();
+    this.addEventListener("change", () => void this.#ask());
+  }
+
+  connectedCallback(): void {
+    void this.#ask();
+  }
+
+  disconnectedCallback(): void {
+    this.#asking?.abort();
+  }
+
+  async #ask(): Promise<void> {
+    this.#asking?.abort();
+    const { signal } = (this.#asking = new AbortController());
+    this.#show("Estimating…", "neutral", false);
+    try {
+      this.#showReply(await api<Reply>("POST", this.getAttribute("url")!, valuesOf(this), signal));
+    } catch (error) {
+      if (!signal.aborted) this.#show(messageOf(error), "bad", false);
+    }
+  }
+
+  #showReply({ jobs, cost_usd: cost, limit_left_usd: left }: Reply): void {
+    const unit = this.getAttribute("unit");
+    if (!jobs) return this.#show(`No ${unit}s match.`, "neutral", false);
+    const price = cost === null ? "at an unknown cost, as the model has no price" : cost ? `for about ${usd(cost)}` : "at no cost";
+    const isOver = left !== null && (cost ?? 0) > left;
+    const limit = left === null ? "" : ` ${usd(left)} is left of this week’s limit${isOver ? ", so some may be held" : ""}.`;
+    const count = `${jobs.toLocaleString("en-US")} ${unit}${jobs === 1 ? "" : "s"}`;
+    this.#show(`${count}, ${price}.${limit}`, isOver || cost === null ? "warn" : "accent", true);
+  }
+
+  #show(text: string, tone: string, canStart: boolean): void {
+    const output = this.querySelector("output")!;
+    output.textContent = text;
+    output.dataset.tone = tone;
+    this.querySelector<HTMLButtonElement>("[type=submit]")!.disabled = !canStart;
+  }
+}
+
+customElements.define("sw-estimate", Estimate);

@@ -1,0 +1,84 @@
+"""Rules as the pages list them: an evaluator's attachments, or a project's or dataset's evaluators."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from scorewright.insights import trends
+from scorewright.insights.trends import Period, Scores, ScoreTrend
+from scorewright.rules import backfills, logs, store
+from scorewright.rules.backfills import Backfill
+from scorewright.rules.rule import Rule
+from scorewright.spend import limits
+from scorewright.spend.limits import Standing
+from scorewright.web.evaluators import health
+from scorewright.web.evaluators.health import Health
+
+RECENT_DAYS = 7
+
+
+@dataclass(frozen=True)
+class Row:
+    rule: Rule
+    resource_name: str
+    standing: Standing
+    health: Health
+    scores: dict[str, ScoreTrend]
+    """By key, over the recent days."""
+    running: list[Backfill]
+
+    @property
+    def resource_url(self) -> str:
+        return f"/{'projects' if self.rule.project_id else 'datasets'}/{self.rule.resource_id}?tab=evaluators"
+
+
+def rows(conn: sa.Connection, workspace_id: str, rules: Sequence[Rule]) -> list[Row]:
+    """For the macro in `evaluators/rules_table.html`."""
+    rule_ids = [rule.id for rule in rules]
+    names = store.resource_names(conn, workspace_id, {rule.resource_id for rule in rules})
+    standings = limits.standings(conn, workspace_id, rules)
+    lately = logs.lately(conn, rule_ids)
+    scores = trends.scores(conn, Period.last_days(RECENT_DAYS), "rule_id", rule_ids)
+    running = defaultdict(list)
+    for backfill in backfills.of_rules(conn, rule_ids):
+        if backfill.status == "running":
+            running[backfill.rule_id].append(backfill)
+    return [
+        Row(
+            rule,
+            names[rule.resource_id],
+            standings[rule.id],
+            health.of_rule(rule, standings[rule.id], lately[rule.id]),
+            scores.get(rule.id, {}),
+            running[rule.id],
+        )
+        for rule in rules
+        # It may have been detached since it was read.
+        if rule.id in lately and rule.resource_id in names
+    ]
+
+
+def pooled(of_each_rule: Iterable[dict[str, ScoreTrend]]) -> dict[str, ScoreTrend]:
+    """Several rules' trends over one period as a single one, by key."""
+    by_key = defaultdict(list)
+    for scores in of_each_rule:
+        for key, trend in scores.items():
+            by_key[key].append(trend)
+    return {key: found[0] if len(found) == 1 else _pooled_trend(found) for key, found in sorted(by_key.items())}
+
+
+def _pooled_trend(found: Sequence[ScoreTrend]) -> ScoreTrend:
+    overall, *points = map(_sum, zip(*([trend.overall, *trend.points] for trend in found), strict=True))
+    return ScoreTrend(overall, points)
+
+
+def _sum(parts: Iterable[Scores]) -> Scores:
+    whole = Scores()
+    for part in parts:
+        whole.records += part.records
+        whole.scores += part.scores
+        whole.total += part.total
+        whole.labels.update(part.labels)
+    return whole

@@ -1,0 +1,61 @@
+"""Whether a rule or an evaluator is working, in a word."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from scorewright.rules.logs import Lately
+from scorewright.rules.rule import Rule
+from scorewright.spend.limits import Standing
+
+# The most pressing first.
+_TONES = {
+    "Failing": "bad",
+    "Held": "warn",
+    "Retrying": "warn",
+    "Skipping": "warn",
+    "Healthy": "good",
+    "No jobs yet": "neutral",
+    "Paused": "neutral",
+    "Not attached": "neutral",
+}
+_FAILING_SHARE = 0.25
+
+
+@dataclass(frozen=True)
+class Health:
+    label: str
+    reason: str
+    log_status: str | None = None
+    """That of the jobs which tell more."""
+
+    @property
+    def tone(self) -> str:
+        return _TONES[self.label]
+
+
+def of_rule(rule: Rule, standing: Standing, lately: Lately) -> Health:
+    statuses = lately.statuses
+    failures = [status for status in statuses if status in ("failed", "blocked")]
+    if not rule.is_enabled:
+        return Health("Failing" if rule.disabled_reason else "Paused", rule.disabled_reason or "It scores nothing.")
+    if standing.is_hit:
+        return Health(
+            "Held", "The weekly limit is hit. Raise it or wait for Monday, then replay what was held.", "held"
+        )
+    if len(failures) >= max(_FAILING_SHARE * len(statuses), 1):
+        reason = f"{len(failures)} of the last {len(statuses)} jobs gave no usable answer."
+        return Health("Failing", reason, max(failures, key=failures.count))
+    if "held" in statuses:
+        return Health("Held", "Jobs that a spend limit held can be replayed.", "held")
+    if lately.delay_reason:
+        return Health("Retrying", lately.delay_reason, "queued")
+    if set(statuses) == {"skipped"}:
+        return Health("Skipping", "Every recent run lacked something that the evaluator needs.", "skipped")
+    if not statuses:
+        return Health("No jobs yet", "Matching runs are scored as they arrive. Backfill to score earlier ones.")
+    return Health("Healthy", f"{len(failures) or 'None'} of the last {len(statuses)} jobs failed.")
+
+
+def worst(of_its_rules: Iterable[Health]) -> Health:
+    unattached = Health("Not attached", "Attach it to a project or dataset to score runs.")
+    return min(of_its_rules, key=lambda each: list(_TONES).index(each.label), default=unattached)
