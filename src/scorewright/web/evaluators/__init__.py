@@ -2,7 +2,8 @@
 
 from fastapi import APIRouter
 
-from scorewright.web.evaluators import index
+from scorewright.web.evaluators import detail, index, spend
 
 routes = APIRouter()
-routes.include_router(index.routes)
+for part in (index, spend, detail):
+    routes.include_router(part.routes)

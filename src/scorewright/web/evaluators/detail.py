@@ -1,0 +1,129 @@
+"""One evaluator: its overview, traces, logs and attachments."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, get_args
+
+import sqlalchemy as sa
+from fastapi import Depends, Query, Request, Response
+
+from scorewright import clock
+from scorewright.api.reads.shapes import preview
+from scorewright.api.services import Db, Viewer
+from scorewright.api.wire import Id, Offset, offset_of
+from scorewright.errors import NotFound
+from scorewright.evaluators import store
+from scorewright.evaluators.store import Evaluator
+from scorewright.insights import trends
+from scorewright.insights.trends import Period, ScoreTrend
+from scorewright.rules import logs
+from scorewright.rules import store as rules
+from scorewright.rules.jobs import Status
+from scorewright.traces import documents, queries
+from scorewright.web import formats, pages
+from scorewright.web.evaluators import attachments, health, versions
+from scorewright.web.evaluators.index import kind_of
+
+routes = pages.router("/evaluators")
+
+_JOBS = 50
+_VERSIONS = 10
+_CHARTED = 6
+
+
+@dataclass
+class _View:
+    """What the URL asks for."""
+
+    tab: Literal["overview", "traces", "logs", "attachments"] = "overview"
+    days: Annotated[int, Query(ge=1, le=90)] = 7
+    offset: Offset = 0
+    version: int | None = None
+    against: Literal["previous", "current"] = "previous"
+    status: Status | None = None
+    rule: Id | None = None
+    cursor: str | None = None
+    job: Annotated[int | None, Query(ge=1, lt=2**63)] = None
+
+
+@routes.get("/{evaluator_id}")
+def show_evaluator(
+    evaluator_id: Id, request: Request, db: Db, caller: Viewer, view: Annotated[_View, Depends()]
+) -> Response:
+    with db.read() as conn:
+        evaluator = store.get(conn, caller.workspace_id, evaluator_id)
+        attached = rules.find(conn, caller.workspace_id, evaluator_ids=[evaluator.id])
+        rows = {row.rule.id: row for row in attachments.rows(conn, caller.workspace_id, attached)}
+        values = {}
+        if view.tab == "overview":
+            values = _trend(conn, list(rows), view) | _versions(conn, evaluator, view)
+        elif view.tab != "attachments":
+            values = _jobs(conn, list(rows), view)
+    return pages.render(
+        request,
+        f"evaluators/{view.tab}.html",
+        evaluator=evaluator,
+        kind=kind_of(evaluator.definition),
+        rows=rows,
+        health=health.worst(row.health for row in rows.values()),
+        view=view,
+        **values,
+    )
+
+
+def _trend(conn: sa.Connection, rule_ids: list[str], view: _View) -> dict[str, Any]:
+    period = Period.last_days(view.days)
+    scores = attachments.pooled(trends.scores(conn, period, "rule_id", rule_ids).values())
+    labels = [formats.timestamp(start, "%H:%M" if period.step < clock.DAY else "%d %b") for start in period.starts]
+    charts = {key: _chart(trend) | {"labels": labels} for key, trend in list(scores.items())[:_CHARTED]}
+    return {"scores": scores, "charts": charts}
+
+
+def _chart(trend: ScoreTrend) -> dict[str, Any]:
+    if trend.overall.scores:
+        return {"series": [{"label": "Mean", "data": [point.mean for point in trend.points]}], "max": 1}
+    series = [
+        {"label": label[:40], "data": [point.labels[label] for point in trend.points]}
+        for label, _ in trend.overall.labels.most_common(_CHARTED)
+    ]
+    counts = [{"label": "Given", "data": [point.records for point in trend.points]}]
+    return {"type": "bar", "stacked": True, "series": series or counts}
+
+
+def _versions(conn: sa.Connection, evaluator: Evaluator, view: _View) -> dict[str, Any]:
+    found = store.list_versions(conn, evaluator)
+    by_number = {each.version: each for each in found}
+    changes = None
+    if view.version is not None:
+        if view.version not in by_number:
+            raise NotFound(f'"{evaluator.name}" has no version {view.version}.')
+        base = found[0] if view.against == "current" else by_number.get(view.version - 1)
+        changes = versions.diff(base, by_number[view.version])
+    return {"versions": found[view.offset : view.offset + _VERSIONS], "limit": _VERSIONS, "changes": changes}
+
+
+def _jobs(conn: sa.Connection, rule_ids: list[str], view: _View) -> dict[str, Any]:
+    if view.rule and view.rule not in rule_ids:
+        raise NotFound(f"The evaluator has no rule {view.rule}. It may have been detached.")
+    found = logs.across(
+        conn,
+        [view.rule] if view.rule else rule_ids,
+        status=view.status,
+        results_only=view.tab == "traces",
+        before_seq=offset_of(view.cursor) or None,
+        limit=_JOBS + 1,
+    )
+    entries = found[:_JOBS]
+    return {
+        "entries": entries,
+        "previews": _previews(conn, entries) if view.tab == "traces" else {},
+        "next_cursor": entries[-1].seq if found[_JOBS:] else None,
+        "statuses": [status for status in get_args(Status) if status != "applied"],
+        "opened": logs.get(conn, rule_ids, view.job) if view.job else None,
+    }
+
+
+def _previews(conn: sa.Connection, entries: list[logs.Entry]) -> dict[int, tuple[str | None, str | None]]:
+    """The start of each run's input and output, by its seq."""
+    found = queries.by_seq(conn, {entry.run_seq for entry in entries})
+    contents = zip(found, documents.contents(conn, found.values()), strict=True)
+    return {seq: (preview(inputs), preview(outputs or error)) for seq, (inputs, outputs, error) in contents}
