@@ -6,7 +6,7 @@ OLD_SDK := .cache/langsmith-0.9.8
 .PHONY: demo assets test lint bench constraints
 
 demo: .venv/.demo
-	$(BIN)/python examples/demo.py
+	$(BIN)/python examples/demo
 
 test: lint assets $(OLD_SDK) tests/sdk/node_modules
 	$(BIN)/pytest --quiet --numprocesses 2
