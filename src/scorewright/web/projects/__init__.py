@@ -2,7 +2,8 @@
 
 from fastapi import APIRouter
 
-from scorewright.web.projects import index
+from scorewright.web.projects import detail, index, run, sdk_links, thread
 
 routes = APIRouter()
-routes.include_router(index.routes)
+for part in (index, detail, run, thread, sdk_links):
+    routes.include_router(part.routes)

@@ -1,12 +1,56 @@
 """The list of projects."""
 
-from fastapi import Request, Response
+from collections.abc import Callable
+from typing import Annotated, Any
 
+from fastapi import Query, Request, Response
+
+from scorewright.api.services import Db, Viewer
+from scorewright.api.wire import Offset
+from scorewright.insights import trends
+from scorewright.insights.trends import Period, Traffic
+from scorewright.traces import projects
 from scorewright.web import pages
+from scorewright.web.projects import overview, scores
 
 routes = pages.router("/projects")
 
+_PAGE_SIZE = 25
+_DAYS = 7
+_TRAFFIC_ORDERS: dict[str, Callable[[Traffic], Any]] = {
+    "traces": lambda traffic: traffic.traces,
+    "errors": lambda traffic: overview.error_rate(traffic) or 0,
+    "latency": lambda traffic: overview.mean_latency(traffic) or 0,
+    "cost": lambda traffic: traffic.cost,
+}
+Sort = Annotated[str, Query(pattern=f"^-?(name|created|{'|'.join(_TRAFFIC_ORDERS)})$")]
+
 
 @routes.get("")
-def list_projects(request: Request) -> Response:
-    return pages.render(request, "projects/index.html")
+def list_projects(
+    request: Request, db: Db, caller: Viewer, q: str = "", sort: Sort = "name", offset: Offset = 0
+) -> Response:
+    period, order, is_descending = Period.last_days(_DAYS), sort.lstrip("-"), sort.startswith("-")
+    with db.read() as conn:
+        found = projects.find(conn, caller.workspace_id, name_contains=q, is_experiment=False)
+        found.sort(key=lambda each: each.start_time if order == "created" else each.name.casefold())
+        if order in _TRAFFIC_ORDERS:
+            of_all = trends.traffic(conn, period, [each.id for each in found])
+            found.sort(key=lambda each: _TRAFFIC_ORDERS[order](overview.total(of_all[each.id])))
+        shown = (found[::-1] if is_descending else found)[offset : offset + _PAGE_SIZE]
+        traffic = trends.traffic(conn, period, [each.id for each in shown])
+        by_project = trends.scores(conn, period, "project_id", traffic)
+        scales = scores.scales(conn, caller.workspace_id, {key for by_key in by_project.values() for key in by_key})
+    rows = [
+        {
+            "project": project,
+            "points": [point.traces for point in traffic[project.id]],
+            "whole": (whole := overview.total(traffic[project.id])),
+            "error_rate": overview.error_rate(whole),
+            "latency": overview.mean_latency(whole),
+            "scores": [(key, overview.typical(trend.overall)) for key, trend in by_project.get(project.id, {}).items()],
+        }
+        for project in shown
+    ]
+    paging = {"offset": offset, "limit": _PAGE_SIZE, "total": len(found)}
+    return pages.render(request, "projects/index.html", rows=rows, scales=scales, q=q, sort=sort, paging=paging)

@@ -1,0 +1,76 @@
+"""Cutting a run's content to what a page can show. Each cut has an id, under which the URL asks for more of it."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+from typing import Any
+
+from scorewright.scorers.models import Media
+from scorewright.scorers.prompts.media import Gallery
+
+_GROWTH = 10
+_PIECE = re.compile(r".{1,12000}\Z|.{6000,12000}\n|.{6000,12000} |.{12000}", re.DOTALL)
+_MIN_CHARACTERS_PER_VALUE = 4
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    text: str
+    is_json: bool
+    media: Sequence[Media]
+    more: int | None
+    """The length to ask for next, if the text is cut."""
+
+    @property
+    def pieces(self) -> list[str]:
+        """The text in stretches, which end with a line where there is one."""
+        return _PIECE.findall(self.text)
+
+
+@dataclass(frozen=True)
+class Window:
+    entries: list[tuple[int, Any]]
+    hidden: int
+    more: int
+
+
+class Cutter:
+    def __init__(self, params: Mapping[str, str]) -> None:
+        self._params = params
+
+    def excerpt(self, cut_id: str, value: Any, length: int = 3000, *, with_media: bool = True) -> Excerpt:
+        """Text as it is, and the rest as JSON. Images and sounds leave a label, and come apart."""
+        length, gallery = self._asked(cut_id, length), Gallery()
+        head = _head(value, iter(range(length // _MIN_CHARACTERS_PER_VALUE + 1, 0, -1)))
+        head = gallery.extract(head) if with_media else head
+        is_json = not isinstance(head, str)
+        text = json.dumps(head, indent=2, ensure_ascii=False) if is_json else head
+        media = gallery.take_new()
+        shown = "" if media and text == media[0].label else text[:length]
+        return Excerpt(shown, is_json, media, length * _GROWTH if len(text) > length else None)
+
+    def window(self, cut_id: str, items: Sequence[Any], count: int = 20, *, from_end: bool = False) -> Window:
+        """Some of the items, each with its place among them all."""
+        count = min(self._asked(cut_id, count), len(items))
+        start = len(items) - count if from_end else 0
+        return Window(list(enumerate(items[start : start + count], start)), len(items) - count, count * _GROWTH)
+
+    @staticmethod
+    def digest(media: Media) -> str:
+        return hashlib.sha256(media.data).hexdigest()
+
+    def _asked(self, cut_id: str, least: int) -> int:
+        asked = self._params.get(cut_id, "")
+        return max(least, int(asked[:12])) if asked.isdecimal() else least
+
+
+def _head(value: Any, room: Iterator[int]) -> Any:
+    """The first values inside it, so that the start of a large one costs no more than a small one."""
+    if isinstance(value, dict):
+        return {key: _head(value[key], room) for key in takewhile(lambda _: next(room, 0), value)}
+    if isinstance(value, list):
+        return [_head(item, room) for item in takewhile(lambda _: next(room, 0), value)]
+    return value

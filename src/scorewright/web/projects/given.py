@@ -1,0 +1,67 @@
+"""The feedback on a run or thread, record by record, with who gave each."""
+
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from scorewright import ids
+from scorewright.errors import Invalid
+from scorewright.evaluators import store as evaluators
+from scorewright.evaluators.store import Evaluator
+from scorewright.traces.feedback_stats import COMPOSITE_SOURCE
+from scorewright.web.projects import scores
+from scorewright.web.projects.scores import Scale
+
+_SOURCES = {"app": "A person", "api": "API", "model": "Model", "evaluator": "Evaluator", COMPOSITE_SOURCE: "Composite"}
+
+
+@dataclass(frozen=True)
+class Given:
+    record: Mapping[str, Any]
+    scale: Scale
+    evaluator: Evaluator | None
+    is_superseded: bool
+
+    @property
+    def value(self) -> Any:
+        return self.record["value"] if self.record["score"] is None else self.record["score"]
+
+    @property
+    def corrected(self) -> Any:
+        return scores.corrected(self.record["correction"])
+
+    @property
+    def source(self) -> str:
+        kind: str = self.record["feedback_source"]["type"]
+        return _SOURCES.get(kind, kind)
+
+    @property
+    def change(self) -> str | None:
+        """What was typed here is edited. What a program gave is kept beside its correction. A composite follows."""
+        return {"app": "Edit", COMPOSITE_SOURCE: None}.get(self.record["feedback_source"]["type"], "Correct")
+
+
+def describe(
+    conn: sa.Connection, workspace_id: str, records: Sequence[Mapping[str, Any]], superseded_ids: Collection[str] = ()
+) -> list[Given]:
+    scales = scores.scales(conn, workspace_id, {record["key"] for record in records})
+    named = [_evaluator_id(record) for record in records]
+    # A client can write any id into its feedback's source.
+    found = evaluators.by_id(conn, set(filter(None, named)))
+    own = {each.id: each for each in found.values() if each.workspace_id == workspace_id}
+    described = (
+        Given(record, scales[record["key"]], own.get(evaluator_id), record["id"] in superseded_ids)
+        for record, evaluator_id in zip(records, named, strict=True)
+    )
+    return sorted(described, key=lambda each: (each.is_superseded, each.record["key"]))
+
+
+def _evaluator_id(record: Mapping[str, Any]) -> str:
+    source = record["feedback_source"]
+    if source["type"] == "evaluator":
+        with suppress(Invalid):
+            return ids.parse(source["metadata"].get("evaluator_id"))
+    return ""

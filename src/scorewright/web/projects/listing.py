@@ -1,0 +1,141 @@
+"""One page of a project's runs or threads, newest first."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import sqlalchemy as sa
+
+from scorewright import filters
+from scorewright.api.reads import shapes
+from scorewright.db import Dialect, dialect_of
+from scorewright.db.dialect import Condition
+from scorewright.traces import documents, queries
+from scorewright.traces.conversation import messages_of
+from scorewright.traces.conversation.message import text_of
+from scorewright.traces.projects import Project
+from scorewright.traces.queries import RunQuery
+from scorewright.traces.run import Run
+from scorewright.traces.selection import Selection
+from scorewright.traces.tables import feedback, payloads, runs
+from scorewright.web.projects import scores
+from scorewright.web.projects.scores import Cells, Scale
+
+Scope = Literal["roots", "llm", "all"]
+
+PAGE_SIZE = 50
+
+_MAX_COLUMNS = 12
+_FEW_RUNS = 2000
+_MAX_PREVIEWED_RUN = 500_000
+_MAX_PREVIEWED_PAGE = 5_000_000
+
+
+@dataclass(frozen=True)
+class Listing:
+    runs: list[Run]
+    """For threads, the last turn of each."""
+    cursor: str | None
+    previews: dict[int, tuple[str | None, str | None]]
+    """The input and output by the run's seq, but for runs too large to read for a list."""
+    cells: Cells
+    keys: list[str]
+    scales: Mapping[str, Scale]
+    totals: dict[str, Any] = field(default_factory=dict)
+    """By thread."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class _LastTurns(RunQuery):
+    """A thread is listed where its last turn is, so a page reads only as far back as its oldest thread."""
+
+    turn_filter: filters.Node | None
+    candidate_seqs: Sequence[int] | None
+
+    def conditions(self, dialect: Dialect) -> list[Condition]:
+        turn = runs.alias()
+        some_turn = sa.exists().correlate(runs).where(turn.c.parent_run_id.is_(None))
+        some_turn = some_turn.where(turn.c.project_id == runs.c.project_id, turn.c.thread_id == runs.c.thread_id)
+        is_later = sa.tuple_(turn.c.start_time, turn.c.seq) > sa.tuple_(runs.c.start_time, runs.c.seq)
+        found = [*super().conditions(dialect), runs.c.thread_id.is_not(None), ~some_turn.where(is_later)]
+        if self.candidate_seqs is not None:
+            found.append(dialect.among(runs.c.seq, self.candidate_seqs))
+        if self.turn_filter:
+            tables = filters.Tables(turn, payloads, feedback)
+            found.append(some_turn.where(filters.to_sql(self.turn_filter, tables, dialect)))
+        return found
+
+
+def of_runs(
+    conn: sa.Connection, project: Project, node: filters.Node | None, cursor: str | None, scope: Scope
+) -> Listing:
+    query = RunQuery(
+        workspace_id=project.workspace_id,
+        project_ids=[project.id],
+        is_root=True if scope == "roots" else None,
+        run_type="llm" if scope == "llm" else None,
+        selection=Selection(node),
+    )
+    found, cursor = _page(conn, query, cursor)
+    cells = scores.of_runs(conn, [run.seq for run in found])
+    return Listing(found, cursor, _previews(conn, found), cells, *_columns(conn, project, cells))
+
+
+def of_threads(conn: sa.Connection, project: Project, node: filters.Node | None, cursor: str | None) -> Listing:
+    """Those in which any turn passes the filter."""
+    in_threads = (runs.c.project_id == project.id, runs.c.thread_id.is_not(None))
+    # Where threads are rare, walking by time would read every run of the project to find them.
+    seqs = conn.scalars(sa.select(runs.c.seq).where(*in_threads).limit(_FEW_RUNS)).all()
+    are_few = len(seqs) < _FEW_RUNS
+    query = _LastTurns(
+        workspace_id=project.workspace_id,
+        project_ids=None if are_few else [project.id],
+        candidate_seqs=seqs if are_few else None,
+        is_root=True,
+        turn_filter=node,
+    )
+    found, cursor = _page(conn, query, cursor)
+    thread_ids = [run.thread_id or "" for run in found]
+    sums = sa.select(
+        runs.c.thread_id,
+        sa.func.count().label("turns"),
+        sa.func.count().filter(runs.c.status == "error").label("errors"),
+        sa.func.sum(runs.c.total_tokens).label("tokens"),
+        sa.func.sum(sa.cast(runs.c.total_cost, sa.Double)).label("cost"),
+    ).where(*in_threads, dialect_of(conn).among(runs.c.thread_id, thread_ids), runs.c.parent_run_id.is_(None))
+    totals = {row.thread_id: row for row in conn.execute(sums.group_by(runs.c.thread_id))}
+    cells = scores.of_threads(conn, project.id, thread_ids)
+    return Listing(found, cursor, _previews(conn, found), cells, *_columns(conn, project, cells), totals)
+
+
+def _page(conn: sa.Connection, query: RunQuery, cursor: str | None) -> tuple[list[Run], str | None]:
+    """A full page even of large runs, since their payloads are not read."""
+    found: list[Run] = []
+    while True:
+        more, cursor = queries.page(conn, query, limit=PAGE_SIZE - len(found), cursor=cursor)
+        found += more
+        if cursor is None or len(found) == PAGE_SIZE:
+            return found, cursor
+
+
+def _columns(conn: sa.Connection, project: Project, cells: Cells) -> tuple[list[str], Mapping[str, Scale]]:
+    keys = sorted(scores.keys_in(cells)[:_MAX_COLUMNS])
+    return keys, scores.scales(conn, project.workspace_id, keys)
+
+
+def _previews(conn: sa.Connection, found: Sequence[Run]) -> dict[int, tuple[str | None, str | None]]:
+    small, size = [], 0
+    for run in sorted(found, key=lambda run: run.size):
+        if run.size > _MAX_PREVIEWED_RUN or (size := size + run.size) > _MAX_PREVIEWED_PAGE:
+            break
+        small.append(run)
+    return {
+        run.seq: (_gist(inputs, "user"), shapes.preview(error) or _gist(outputs, "assistant"))
+        for run, (inputs, outputs, error) in zip(small, documents.contents(conn, small), strict=True)
+    }
+
+
+def _gist(value: Any, role: str) -> str | None:
+    """The last thing that this side said, since every run of a chat starts with the same prompt."""
+    said = (text_of(message["content"]) for message in reversed(messages_of(value)) if message["role"] == role)
+    return shapes.preview(next(filter(None, said), value))

@@ -1,0 +1,84 @@
+"""A project's traffic and scores over a period, from the hourly rollups."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import astuple, dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from scorewright import clock
+from scorewright.insights import trends
+from scorewright.insights.trends import Period, Scores, ScoreTrend, Traffic
+from scorewright.traces.projects import Project
+from scorewright.web import formats
+from scorewright.web.projects import scores
+from scorewright.web.projects.scores import Scale
+from scorewright.workspaces.prices import NANO_PER_USD
+
+_MAX_LABELS = 6
+
+
+@dataclass(frozen=True)
+class Measure:
+    id: str
+    name: str
+    value: str
+    points: Sequence[float | None]
+    chart: dict[str, Any]
+    tone: str = "neutral"
+    is_lower_better: bool = False
+
+
+def measures(conn: sa.Connection, project: Project, days: int) -> list[Measure]:
+    period = Period.last_days(days)
+    traffic = trends.traffic(conn, period, [project.id])[project.id]
+    by_key = trends.scores(conn, period, "project_id", [project.id]).get(project.id, {})
+    scales = scores.scales(conn, project.workspace_id, by_key)
+    pattern = "%b %d" if period.step == clock.DAY else "%H:%M"
+    labels = [formats.timestamp(start, pattern) for start in period.starts]
+    whole = total(traffic)
+
+    def of_traffic(name: str, read: Callable[[Traffic], Any], show: Callable[..., str], **chart: str) -> Measure:
+        points = list(map(read, traffic))
+        spec = {"labels": labels, "series": [{"label": name, "data": points}], **chart}
+        return Measure(name.lower().replace(" ", "-"), name, show(read(whole)), points, spec)
+
+    return [
+        of_traffic("Traces", lambda each: each.traces, formats.number, type="bar"),
+        of_traffic("Error rate", error_rate, formats.percent, format="percent"),
+        of_traffic("Mean latency", mean_latency, formats.duration),
+        of_traffic("Cost", lambda each: each.cost / NANO_PER_USD, formats.usd, type="bar", format="usd"),
+        *(_of_key(key, trend, scales[key], labels) for key, trend in by_key.items()),
+    ]
+
+
+def total(points: Sequence[Traffic]) -> Traffic:
+    return Traffic(*map(sum, zip(*map(astuple, points), strict=True)))
+
+
+def error_rate(traffic: Traffic) -> float | None:
+    return traffic.errors / traffic.traces if traffic.traces else None
+
+
+def mean_latency(traffic: Traffic) -> float | None:
+    return traffic.latency_seconds / traffic.traces if traffic.traces else None
+
+
+def typical(given: Scores) -> float | str | None:
+    """The mean score, or else the commonest label."""
+    return given.mean if given.scores else max(given.labels, key=given.labels.__getitem__, default=None)
+
+
+def _of_key(key: str, trend: ScoreTrend, scale: Scale, labels: list[str]) -> Measure:
+    value = typical(trend.overall)
+    if isinstance(value, float):
+        means = [point.mean for point in trend.points]
+        chart = {"labels": labels, "series": [{"label": key, "data": means}], "min": scale.low, "max": scale.high}
+        return Measure(f"key:{key}", key, formats.number(value), means, chart, scale.tone(value), scale.is_lower_better)
+    series = [
+        {"label": label, "data": [point.labels[label] for point in trend.points]}
+        for label, _ in trend.overall.labels.most_common(_MAX_LABELS)
+    ]
+    counts = [point.records for point in trend.points]
+    chart = {"type": "bar", "stacked": True, "labels": labels, "series": series or [{"label": key, "data": counts}]}
+    return Measure(f"key:{key}", key, value or formats.number(trend.overall.records), counts, chart)

@@ -1,0 +1,110 @@
+"""A run's page: its trace's tree beside its content."""
+
+from typing import Any, Literal
+
+import sqlalchemy as sa
+from fastapi import Request, Response
+from fastapi.responses import RedirectResponse
+
+from scorewright import jsontext
+from scorewright.api.attachments import Signer
+from scorewright.api.services import Db, Server, Viewer
+from scorewright.api.wire import Id, Offset
+from scorewright.errors import NotFound
+from scorewright.scorers.prompts.media import Gallery
+from scorewright.traces import documents, feedback, projects, queries, retention
+from scorewright.traces.conversation import messages_of
+from scorewright.traces.documents import Include
+from scorewright.traces.run import Run
+from scorewright.web import pages
+from scorewright.web.projects import given, reasons
+from scorewright.web.projects.excerpts import Cutter
+from scorewright.web.projects.tree import Tree
+
+routes = pages.router("/projects/{project_id}/runs")
+
+
+@routes.get("/{run_id}")
+def show_run(
+    project_id: Id,
+    run_id: Id,
+    request: Request,
+    server: Server,
+    caller: Viewer,
+    tab: Literal["run", "scoring", "details", "json"] = "run",
+    offset: Offset = 0,
+    poll: bool = False,
+) -> Response:
+    """An SDK prints a link with `poll` before it has sent the run."""
+    with server.db.read() as conn:
+        project = projects.get(conn, caller.workspace_id, project_id)
+        try:
+            run = queries.get(conn, caller.workspace_id, run_id)
+        except NotFound:
+            if poll:
+                return pages.render(request, "projects/awaited_run.html", project=project)
+            raise
+        if run.project_id != project.id:
+            return RedirectResponse(pages.link(f"/projects/{run.project_id}/runs/{run.id}", tab=tab), 303)
+        values: dict[str, Any] = {"tree": Tree(conn, run), "cutter": Cutter(request.query_params)}
+        if tab == "run":
+            values |= _content(conn, run, Signer("", server.secret_key))
+        elif tab == "scoring":
+            values["reasons"] = reasons.load(conn, project, run.id, offset)
+        else:
+            [document] = documents.build(conn, [run], Include(stats=True))
+            values["document"] = jsontext.loads(jsontext.dumps(document))
+            values["is_extended"] = bool(retention.extended(conn, caller.workspace_id, [run.trace_id or run.id]))
+    return pages.render(request, "projects/run.html", project=project, run=run, tab=tab, **values)
+
+
+@routes.get("/{run_id}/tree")
+def show_part_of_tree(
+    project_id: Id,
+    run_id: Id,
+    request: Request,
+    db: Db,
+    caller: Viewer,
+    find: str = "",
+    under: Id | None = None,
+    start: Offset = 0,
+    stop: int | None = None,
+    depth: Offset = 0,
+) -> Response:
+    with db.read() as conn:
+        project = projects.get(conn, caller.workspace_id, project_id)
+        run = queries.get(conn, caller.workspace_id, run_id)
+        tree = Tree(conn, run)
+    rows, matches = tree.matching(find) if find.strip() else (tree.rows(under, start, stop, depth), None)
+    return pages.render(
+        request, "projects/tree_rows.html", project=project, run=run, tree=tree, rows=rows, matches=matches
+    )
+
+
+@routes.get("/{run_id}/media/{digest}")
+def download_media(run_id: Id, digest: str, db: Db, caller: Viewer) -> Response:
+    """An image or sound that the run holds as base64, served apart so that the page stays small."""
+    gallery = Gallery()
+    with db.read() as conn:
+        [content] = documents.contents(conn, [queries.get(conn, caller.workspace_id, run_id)])
+    gallery.extract(list(content))
+    for media in gallery.take_new():
+        if Cutter.digest(media) == digest:
+            # A declared type is a stranger's text, which a header may be unable to hold.
+            is_plain = media.mime_type.isascii() and media.mime_type.isprintable()
+            content_type = media.mime_type if is_plain else "application/octet-stream"
+            return Response(media.data, headers={"Content-Type": content_type, "Content-Disposition": "attachment"})
+    raise NotFound("The run holds no such image or sound.")
+
+
+def _content(conn: sa.Connection, run: Run, signer: Signer) -> dict[str, Any]:
+    [(inputs, outputs, error)] = documents.contents(conn, [run])
+    return {
+        "sides": [("Input", inputs, messages_of(inputs)), ("Output", outputs, messages_of(outputs))],
+        "error": error,
+        "given": given.describe(conn, run.workspace_id, feedback.by_run(conn, [run.seq]).get(run.seq, [])),
+        "files": [
+            (name, mime_type, signer.url(run.workspace_id, run.id, name))
+            for _, name, mime_type in documents.list_attachments(conn, [run.seq])
+        ],
+    }

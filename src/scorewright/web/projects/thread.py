@@ -1,0 +1,115 @@
+"""A thread's page: its turns as one conversation, beside its scores."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import sqlalchemy as sa
+from fastapi import Request, Response
+
+from scorewright.api.services import Db, Viewer
+from scorewright.api.wire import Id, Offset
+from scorewright.errors import NotFound
+from scorewright.settings import MEGABYTE
+from scorewright.traces import documents, feedback, projects, tables, threads
+from scorewright.traces.conversation import Conversation, Message, messages_of
+from scorewright.traces.conversation.payloads import returned
+from scorewright.traces.projects import Project
+from scorewright.traces.queries import RunQuery
+from scorewright.traces.run import Run
+from scorewright.web import pages
+from scorewright.web.projects import given, reasons, scores
+from scorewright.web.projects.excerpts import Cutter
+from scorewright.web.projects.given import Given
+
+routes = pages.router("/projects/{project_id}/threads")
+
+_MAX_TURNS = 25
+_MAX_SIZE = 4 * MEGABYTE
+_MAX_RECORDS = 5000
+
+
+@dataclass
+class _Turn:
+    run: Run
+    error: str | None
+    inputs: Any
+    outputs: Any
+    """These two are None where the messages tell them."""
+    messages: list[tuple[Message, str]] = field(default_factory=list)
+    """Each with the id of the run that holds it."""
+
+
+@routes.get("/{thread_id:path}")
+def show_thread(
+    project_id: Id,
+    thread_id: str,
+    request: Request,
+    db: Db,
+    caller: Viewer,
+    tab: Literal["conversation", "scoring"] = "conversation",
+    offset: Offset = 0,
+) -> Response:
+    with db.read() as conn:
+        project = projects.get(conn, caller.workspace_id, project_id)
+        query = RunQuery(workspace_id=caller.workspace_id, project_ids=[project.id])
+        roots = threads.turns(conn, query, [thread_id]).get(thread_id)
+        if not roots:
+            raise NotFound(f'The project has no thread "{thread_id[:100]}".')
+        values = (
+            {"reasons": reasons.load(conn, project, roots[-1].id, offset, of_thread=True)}
+            if tab == "scoring"
+            else _page_of_turns(conn, roots, offset)
+        )
+        values |= {"given": _feedback(conn, project, thread_id), "cutter": Cutter(request.query_params)}
+    return pages.render(
+        request, "projects/thread.html", project=project, thread_id=thread_id, roots=roots, tab=tab, **values
+    )
+
+
+def _page_of_turns(conn: sa.Connection, roots: Sequence[Run], offset: int) -> dict[str, Any]:
+    mean_size = sum(root.size for root in roots) // len(roots) + 1
+    limit = max(1, min(_MAX_TURNS, _MAX_SIZE // mean_size))
+    # The turn before the page is read too, or the history that the first one repeats would look new.
+    before = min(offset, 1)
+    turns = _joined(conn, roots[offset - before : offset + limit])[before:]
+    cells = scores.of_runs(conn, [turn.run.seq for turn in turns], with_threads=False)
+    return {
+        "turns": turns,
+        "cells": cells,
+        "scales": scores.scales(conn, roots[0].workspace_id, scores.keys_in(cells)),
+        "paging": {"offset": offset, "limit": limit, "total": len(roots)},
+    }
+
+
+def _joined(conn: sa.Connection, roots: Sequence[Run]) -> list[_Turn]:
+    joined, turns = Conversation(), list[_Turn]()
+    # Holding each message keeps its id from being used again.
+    origins: dict[int, tuple[int, Message]] = {}
+    for root, (inputs, outputs, error) in zip(roots, documents.contents(conn, roots), strict=True):
+        joined.add_turn(inputs, outputs)
+        for message in joined.messages:
+            origins.setdefault(id(message), (len(turns), message))
+        asks = bool(messages_of(inputs))
+        answers = bool(messages_of(outputs)) or (asks and isinstance(returned(outputs), str))
+        turns.append(_Turn(root, error, None if asks else inputs, None if answers else outputs))
+    # A turn's history can fill in the tool calls of the one before, and they belong there.
+    place = len(turns)
+    for message in reversed(joined.messages):
+        origin = origins[id(message)][0]
+        place = min(place, origin)
+        turns[place].messages.append((message, roots[origin].id))
+    for turn in turns:
+        turn.messages.reverse()
+    return turns
+
+
+def _feedback(conn: sa.Connection, project: Project, thread_id: str) -> list[Given]:
+    stored = tables.feedback.c
+    superseded = sa.select(stored.id).where(
+        stored.project_id == project.id, stored.thread_id == thread_id, stored.is_superseded
+    )
+    records = feedback.find(
+        conn, project.workspace_id, project_ids=[project.id], thread_ids=[thread_id], limit=_MAX_RECORDS, offset=0
+    )
+    return given.describe(conn, project.workspace_id, records[::-1], set(conn.scalars(superseded)))
