@@ -14,27 +14,27 @@ PAGES = sorted([ROOT / "README.md", *(ROOT / "docs").glob("*.md")])
 
 
 @pytest.mark.parametrize(
-    ("page", "names"),
+    ("doc", "names"),
     [
         ("settings", [f"`SCOREWRIGHT_{name.upper()}`" for name in Settings.model_fields]),
         ("filters", [*(f"`{name}(" for name in OPERATORS), *(name for name in FIELDS)]),
         ("rules", [f"`{status}`" for status in get_args(Status)]),
     ],
 )
-def test_every_name_is_documented(page, names):
-    text = (ROOT / "docs" / f"{page}.md").read_text()
+def test_every_name_is_documented(doc, names):
+    text = (ROOT / "docs" / f"{doc}.md").read_text()
     assert [name for name in names if name not in text] == []
 
 
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text()
-    assert [page.name for page in PAGES if page.parent != ROOT and f"docs/{page.name}" not in readme] == []
+    assert [doc.name for doc in PAGES if doc.parent != ROOT and f"docs/{doc.name}" not in readme] == []
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\((?!http)([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
-        target = page.parent / path if path else page
+@pytest.mark.parametrize("doc", PAGES, ids=lambda doc: doc.name)
+def test_links_lead_somewhere(doc):
+    for path, anchor in re.findall(r"\]\((?!http)([\w./-]*)(?:#([\w-]+))?\)", doc.read_text()):
+        target = doc.parent / path if path else doc
         assert target.exists(), path
         if anchor:
             headings = re.findall(r"^#+ (.+)", target.read_text(), re.MULTILINE)
