@@ -48,7 +48,10 @@ def list_projects(
             "whole": (whole := overview.total(traffic[project.id])),
             "error_rate": overview.error_rate(whole),
             "latency": overview.mean_latency(whole),
-            "scores": [(key, overview.typical(trend.overall)) for key, trend in by_project.get(project.id, {}).items()],
+            "scores": [
+                (key, overview.typical(trend.overall))
+                for key, trend in overview.most_given(by_project.get(project.id, {}))
+            ],
         }
         for project in shown
     ]

@@ -83,29 +83,41 @@ def of_runs(
 
 def of_threads(conn: sa.Connection, project: Project, node: filters.Node | None, cursor: str | None) -> Listing:
     """Those in which any turn passes the filter."""
-    in_threads = (runs.c.project_id == project.id, runs.c.thread_id.is_not(None))
-    # Where threads are rare, walking by time would read every run of the project to find them.
-    seqs = conn.scalars(sa.select(runs.c.seq).where(*in_threads).limit(_FEW_RUNS)).all()
-    are_few = len(seqs) < _FEW_RUNS
+    seqs = _few_candidates(conn, project.id, node)
     query = _LastTurns(
         workspace_id=project.workspace_id,
-        project_ids=None if are_few else [project.id],
-        candidate_seqs=seqs if are_few else None,
+        project_ids=[project.id] if seqs is None else None,
+        candidate_seqs=seqs,
         is_root=True,
         turn_filter=node,
     )
     found, cursor = _page(conn, query, cursor)
     thread_ids = [run.thread_id or "" for run in found]
+    is_listed = dialect_of(conn).among(runs.c.thread_id, thread_ids)
     sums = sa.select(
         runs.c.thread_id,
         sa.func.count().label("turns"),
         sa.func.count().filter(runs.c.status == "error").label("errors"),
         sa.func.sum(runs.c.total_tokens).label("tokens"),
         sa.func.sum(sa.cast(runs.c.total_cost, sa.Double)).label("cost"),
-    ).where(*in_threads, dialect_of(conn).among(runs.c.thread_id, thread_ids), runs.c.parent_run_id.is_(None))
+    ).where(runs.c.project_id == project.id, is_listed, runs.c.parent_run_id.is_(None))
     totals = {row.thread_id: row for row in conn.execute(sums.group_by(runs.c.thread_id))}
     cells = scores.of_threads(conn, project.id, thread_ids)
     return Listing(found, cursor, _previews(conn, found), cells, *_columns(conn, project, cells), totals)
+
+
+def _few_candidates(conn: sa.Connection, project_id: str, node: filters.Node | None) -> Sequence[int] | None:
+    """Where threads are rare, or a score that the filter needs is, walking by time would read the whole project."""
+    dialect = dialect_of(conn)
+    in_threads = sa.select(runs.c.seq).where(runs.c.project_id == project_id, runs.c.thread_id.is_not(None))
+    if len(seqs := conn.scalars(in_threads.limit(_FEW_RUNS)).all()) < _FEW_RUNS:
+        return seqs
+    tables = filters.Tables(runs, payloads, feedback)
+    for scored in filters.runs_with_feedback(node, tables, dialect, [project_id]) if node else ():
+        if len(seqs := conn.scalars(scored.limit(_FEW_RUNS)).all()) < _FEW_RUNS:
+            named = conn.scalars(sa.select(runs.c.thread_id).where(dialect.among(runs.c.seq, set(filter(None, seqs)))))
+            return conn.scalars(in_threads.where(dialect.among(runs.c.thread_id, set(filter(None, named))))).all()
+    return None
 
 
 def _page(conn: sa.Connection, query: RunQuery, cursor: str | None) -> tuple[list[Run], str | None]:

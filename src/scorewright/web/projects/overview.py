@@ -1,7 +1,7 @@
 """A project's traffic and scores over a period, from the hourly rollups."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import astuple, dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
@@ -15,6 +15,7 @@ from scorewright.web.projects import scores
 from scorewright.web.projects.scores import Scale
 from scorewright.workspaces.prices import NANO_PER_USD
 
+_MAX_KEYS = 40
 _MAX_LABELS = 6
 
 
@@ -48,12 +49,12 @@ def measures(conn: sa.Connection, project: Project, days: int) -> list[Measure]:
         of_traffic("Error rate", error_rate, formats.percent, format="percent"),
         of_traffic("Mean latency", mean_latency, formats.duration),
         of_traffic("Cost", lambda each: each.cost / NANO_PER_USD, formats.usd, type="bar", format="usd"),
-        *(_of_key(key, trend, scales[key], labels) for key, trend in by_key.items()),
+        *(_of_key(key, trend, scales[key], labels) for key, trend in most_given(by_key)[:_MAX_KEYS]),
     ]
 
 
 def total(points: Sequence[Traffic]) -> Traffic:
-    return Traffic(*map(sum, zip(*map(astuple, points), strict=True)))
+    return Traffic(*map(sum, zip(*(vars(point).values() for point in points), strict=True)))
 
 
 def error_rate(traffic: Traffic) -> float | None:
@@ -62,6 +63,10 @@ def error_rate(traffic: Traffic) -> float | None:
 
 def mean_latency(traffic: Traffic) -> float | None:
     return traffic.latency_seconds / traffic.traces if traffic.traces else None
+
+
+def most_given(by_key: Mapping[str, ScoreTrend]) -> list[tuple[str, ScoreTrend]]:
+    return sorted(by_key.items(), key=lambda item: -item[1].overall.records)
 
 
 def typical(given: Scores) -> float | str | None:

@@ -53,6 +53,8 @@ def show_run(
             values["reasons"] = reasons.load(conn, project, run.id, offset)
         else:
             [document] = documents.build(conn, [run], Include(stats=True))
+            if tab == "details":
+                del document["inputs"], document["outputs"]
             values["document"] = jsontext.loads(jsontext.dumps(document))
             values["is_extended"] = bool(retention.extended(conn, caller.workspace_id, [run.trace_id or run.id]))
     return pages.render(request, "projects/run.html", project=project, run=run, tab=tab, **values)

@@ -56,7 +56,7 @@ def show_thread(
         roots = threads.turns(conn, query, [thread_id]).get(thread_id)
         if not roots:
             raise NotFound(f'The project has no thread "{thread_id[:100]}".')
-        values = (
+        values: dict[str, Any] = (
             {"reasons": reasons.load(conn, project, roots[-1].id, offset, of_thread=True)}
             if tab == "scoring"
             else _page_of_turns(conn, roots, offset)

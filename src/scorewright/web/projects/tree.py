@@ -1,7 +1,7 @@
 """A trace as rows. A large one shows its upper levels and the way to the selected run, with gaps that open."""
 
 from collections import defaultdict, deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import sqlalchemy as sa
@@ -9,8 +9,9 @@ import sqlalchemy as sa
 from scorewright.traces.run import Run
 from scorewright.traces.tables import runs
 
-_MAX_ROWS = 200
+_MAX_ROWS = 150
 _MAX_SIBLINGS = 50
+_NEIGHBOURS = 10
 _COLUMNS = ("id", "parent_run_id", "start_time", "end_time", "name", "run_type", "status", "total_tokens", "total_cost")
 
 
@@ -18,7 +19,9 @@ _COLUMNS = ("id", "parent_run_id", "start_time", "end_time", "name", "run_type",
 class Row:
     run: Any
     depth: int
-    has_children: bool = False
+    children: int = 0
+    is_folded: bool = False
+    """None of its children is among the rows."""
 
 
 @dataclass(frozen=True)
@@ -70,13 +73,18 @@ class Tree:
             gap = waiting.popleft()
             opened[gap] = self._open(gap, room if gap is whole and stop else min(room, _MAX_SIBLINGS))
             room = max(0, room - len(opened[gap]))
-            waiting += (self._below(row) for row in opened[gap] if isinstance(row, Row) and row.has_children)
+            waiting += (self._below(row) for row in opened[gap] if isinstance(row, Row) and row.children)
 
         found, stack = [], opened[whole][::-1]
         while stack:
-            found.append(row := stack.pop())
-            if isinstance(row, Row) and row.has_children:
-                stack += reversed(opened[self._below(row)])
+            row = stack.pop()
+            if isinstance(row, Row) and row.children:
+                below = self._below(row)
+                if opened[below] == [below]:
+                    row = replace(row, is_folded=True)
+                else:
+                    stack += reversed(opened[below])
+            found.append(row)
         return found
 
     def matching(self, text: str) -> tuple[list[Row], int]:
@@ -86,16 +94,16 @@ class Tree:
         return [Row(run, 0) for run in found[:_MAX_ROWS]], len(found)
 
     def _below(self, row: Row) -> Gap:
-        return Gap(row.run.id, 0, len(self._children[row.run.id]), row.depth + 1)
+        return Gap(row.run.id, 0, row.children, row.depth + 1)
 
     def _open(self, gap: Gap, count: int) -> list[Row | Gap]:
         siblings, first = self._children[gap.under], gap.start
         if gap.under is None or gap.under in self._path:
             for place in range(gap.start, gap.stop):
                 if siblings[place][0] in self._path and place >= gap.start + count:
-                    count = max(count, 1)
+                    count = max(count, _NEIGHBOURS)
                     first = max(gap.start, min(place - count // 2, gap.stop - count))
         last = min(first + count, gap.stop)
         before, after = Gap(gap.under, gap.start, first, gap.depth), Gap(gap.under, last, gap.stop, gap.depth)
-        shown = (Row(run, gap.depth, bool(self._children.get(run.id))) for run in siblings[first:last])
+        shown = (Row(run, gap.depth, len(self._children.get(run.id, ()))) for run in siblings[first:last])
         return [*[before] * (first > gap.start), *shown, *[after] * (last < gap.stop)]
