@@ -38,6 +38,11 @@ function valueOf(field: Field, isItem: boolean): unknown {
     case "percent":
       if (!Number.isFinite(Number(text))) throw new Error(`${name} must be a number.`);
       return Number(text) / (type === "percent" ? 100 : 1);
+    case "per-million":
+      // Division leaves noise in the last digits, which would be stored and shown again.
+      return Number((Number(text) / 1e6).toPrecision(15));
+    case "lines":
+      return text.split("\n").map((item) => item.trim()).filter(Boolean);
     case "list":
       return text.split(/[,\n]/).map((item) => item.trim()).filter(Boolean);
     case "json":

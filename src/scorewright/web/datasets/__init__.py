@@ -2,7 +2,8 @@
 
 from fastapi import APIRouter
 
-from scorewright.web.datasets import index
+from scorewright.web.datasets import compare, detail, index, links, prompts
 
 routes = APIRouter()
-routes.include_router(index.routes)
+for _part in (index, detail, compare, links, prompts):
+    routes.include_router(_part.routes)

@@ -2,8 +2,8 @@
 
 from fastapi import APIRouter
 
-from scorewright.web.settings import account, index
+from scorewright.web.settings import account, connections, index, prices, retention, spend
 
 routes = APIRouter()
-routes.include_router(index.routes)
-routes.include_router(account.routes)
+for _part in (index, connections, prices, spend, retention, account):
+    routes.include_router(_part.routes)

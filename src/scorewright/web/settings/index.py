@@ -10,4 +10,4 @@ routes = pages.router("/settings")
 
 @routes.get("")
 def open_settings() -> Response:
-    return RedirectResponse("/settings/keys", 303)
+    return RedirectResponse("/settings/connections", 303)

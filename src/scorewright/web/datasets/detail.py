@@ -1,0 +1,43 @@
+"""One dataset, and its tabs."""
+
+from typing import Literal
+
+from fastapi import Request, Response
+
+from scorewright.api.attachments import Links
+from scorewright.api.datasets.shapes import Readable
+from scorewright.api.services import Db
+from scorewright.api.wire import Id, Offset
+from scorewright.traces import projects
+from scorewright.web import pages
+from scorewright.web.datasets import examples, experiments
+from scorewright.web.projects import evaluators_tab
+
+routes = pages.router("/datasets")
+
+
+@routes.get("/{dataset_id}")
+def show_dataset(
+    request: Request,
+    dataset: Readable,
+    db: Db,
+    links: Links,
+    tab: Literal["examples", "experiments", "evaluators"] = "examples",
+    q: str = "",
+    split: str = "",
+    example: Id | None = None,
+    offset: Offset = 0,
+) -> Response:
+    with db.read() as conn:
+        found = projects.find(conn, dataset.workspace_id, dataset_ids=[dataset.id])
+        if tab == "examples":
+            values = examples.listed(conn, dataset, q, split, offset)
+            values["opened"] = examples.opened(conn, dataset, example, links) if example else None
+        elif tab == "experiments":
+            # Progress reads every row, so the page comes first and then asks for it.
+            values = experiments.listed(conn, found, q, offset, with_progress="hx-request" in request.headers)
+        else:
+            values = {"attached": evaluators_tab.load(conn, dataset.workspace_id, dataset_id=dataset.id, offset=offset)}
+    return pages.render(
+        request, f"datasets/{tab}.html", dataset=dataset, experiment_count=len(found), tab=tab, offset=offset, **values
+    )

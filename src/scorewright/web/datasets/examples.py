@@ -1,0 +1,60 @@
+"""What the Examples tab shows."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from scorewright.api.attachments import Signer
+from scorewright.api.reads.shapes import preview
+from scorewright.datasets import examples, queries, revisions
+from scorewright.datasets.queries import ExampleQuery
+from scorewright.datasets.revisions import Revision
+from scorewright.datasets.store import Dataset
+from scorewright.errors import NotFound
+
+_PAGE_SIZE = 50
+
+
+def listed(conn: sa.Connection, dataset: Dataset, text: str, split: str, offset: int) -> dict[str, Any]:
+    query = ExampleQuery(
+        workspace_id=dataset.workspace_id,
+        dataset_id=dataset.id,
+        splits=[split] if split else None,
+        filters=queries.parse_filters(search=[text] if text else ()),
+    )
+    found = queries.page(conn, query, limit=_PAGE_SIZE + 1, offset=offset)
+    return {
+        "rows": list(map(row, found[:_PAGE_SIZE])),
+        "limit": _PAGE_SIZE,
+        "has_more": len(found) > _PAGE_SIZE,
+        "total": None if text or split else dataset.example_count,
+        "split": split,
+    }
+
+
+def row(revision: Revision) -> dict[str, Any]:
+    example = examples.parsed(revision)
+    return {
+        "id": revision.id,
+        "inputs": preview(example.inputs),
+        "outputs": preview(example.outputs),
+        "splits": revisions.splits_in(revision.splits),
+        "attachments": len(revision.attachments or ()),
+        "modified_at": revision.modified_at,
+    }
+
+
+def opened(conn: sa.Connection, dataset: Dataset, example_id: str, signer: Signer) -> dict[str, Any]:
+    revision = queries.get(conn, dataset.workspace_id, example_id)
+    if revision.dataset_id != dataset.id:
+        raise NotFound(f'There is no example {example_id} in the dataset "{dataset.name}".')
+    example = examples.parsed(revision)
+    return row(revision) | {
+        "inputs": example.inputs,
+        "outputs": example.outputs,
+        "metadata": {key: value for key, value in (example.metadata or {}).items() if key != examples.SPLITS_KEY},
+        "attachments": {
+            name: signer.url(dataset.workspace_id, revision.id, link["digest"], of="example")
+            for name, link in (revision.attachments or {}).items()
+        },
+    }
