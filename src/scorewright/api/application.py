@@ -25,7 +25,7 @@ from scorewright.api.evaluators import routes as evaluators
 from scorewright.api.evaluators import templates, trials
 from scorewright.api.gate import Gate
 from scorewright.api.reads import threads, v1, v2
-from scorewright.api.rules import backfills, deliveries, logs
+from scorewright.api.rules import backfills, deliveries, estimates, logs
 from scorewright.api.rules import routes as rules
 from scorewright.api.services import Services
 from scorewright.api.workspace import account, connections, prices, secrets, settings
@@ -36,6 +36,7 @@ _PARTS = (
     info,
     backfills,
     deliveries,
+    estimates,
     logs,
     rules,
     v1,

@@ -1,12 +1,15 @@
 """What a backfill would do and cost, from a sample of the very prompts that it would send."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 
 import sqlalchemy as sa
 
 from scorewright.engine import subjects
 from scorewright.engine.subjects import Reading
 from scorewright.evaluators import model_choice
+from scorewright.evaluators.definitions import ModelDefinition
 from scorewright.rules import backfills
 from scorewright.rules.backfills import Scope
 from scorewright.rules.rule import Rule
@@ -29,14 +32,24 @@ class Estimate:
 def of_backfill(conn: sa.Connection, connections: Connections, rule: Rule, scope: Scope) -> Estimate:
     wanted = backfills.would_score(conn, rule, scope)
     count = conn.execute(sa.select(sa.func.count()).where(*wanted)).scalar_one()
-    definition = rule.model_definition
-    if definition is None or not count:
+    if rule.model_definition is None or not count:
         return Estimate(count, 0)
-    model = model_choice.resolve(conn, connections, rule.workspace_id, definition)
-    if model.price is None:
-        return Estimate(count, None)
     sample = [Run(*row) for row in conn.execute(runs.select().where(*wanted).order_by(sa.func.random()).limit(_SAMPLE))]
-    loaded = subjects.of_runs(conn, Reading.of(rule), sample)
+    each = mean_cost(conn, connections, rule.workspace_id, Reading.of(rule), sample)
+    return Estimate(count, None if each is None else int(each * count))
+
+
+def mean_cost(
+    conn: sa.Connection, connections: Connections, workspace_id: str, reading: Reading, sample: Sequence[Run]
+) -> Fraction | None:
+    """Of one job, in nano-dollars. None when the model has no price."""
+    definition = reading.definition
+    if not isinstance(definition, ModelDefinition):
+        return Fraction()
+    model = model_choice.resolve(conn, connections, workspace_id, definition)
+    if model.price is None:
+        return None
+    loaded = subjects.of_runs(conn, reading, sample)
     estimate = scorer_of(definition).estimate
     tokens = (estimate(definition, each, model.connection) for each in loaded if isinstance(each, Subject))
-    return Estimate(count, sum(map(model.price.of, filter(None, tokens))) * count // max(len(loaded), 1))
+    return Fraction(sum(map(model.price.of, filter(None, tokens))), max(len(loaded), 1))

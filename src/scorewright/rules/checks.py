@@ -28,7 +28,7 @@ def check(conn: sa.Connection, connections: Connections, rule: Rule, *, needs_mo
         datasets.get(conn, rule.workspace_id, rule.dataset_id)
     else:
         projects.get(conn, rule.workspace_id, rule.resource_id)
-    _check_filters(rule)
+    check_filters(rule)
     _check_needs(rule)
     if needs_model:
         check_model(conn, connections, rule)
@@ -46,7 +46,7 @@ def check_model(conn: sa.Connection, connections: Connections, rule: Rule) -> No
         raise Invalid(model_choice.unpriced(model.name))
 
 
-def _check_filters(rule: Rule) -> None:
+def check_filters(rule: Rule) -> None:
     if rule.feedback_keys != frozenset() and rule.group_by:
         raise Invalid("A thread rule cannot filter on feedback. Chain a run-level rule on its key instead.")
     if (node := rule.thread_selection.filter) is None:
