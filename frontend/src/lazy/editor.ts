@@ -1,4 +1,4 @@
-import { type CompletionSource, autocompletion, closeBrackets, closeBracketsKeymap } from "@codemirror/autocomplete";
+import { type CompletionSource, autocompletion, closeBrackets, closeBracketsKeymap, insertBracket } from "@codemirror/autocomplete";
 import { defaultKeymap, history, historyKeymap, indentWithTab } from "@codemirror/commands";
 import { javascript } from "@codemirror/lang-javascript";
 import { python } from "@codemirror/lang-python";
@@ -29,6 +29,16 @@ const THEME = EditorView.theme({
   ".cm-tooltip-autocomplete ul li[aria-selected]": { background: "var(--primary)", color: "var(--primary-foreground)" },
 });
 
+// Typing over highlighted text, Chromium would carry its colour on in an inline style, which the CSP refuses.
+const TYPING_OVER = EditorView.domEventHandlers({
+  beforeinput({ inputType, data }, view) {
+    const { state } = view;
+    if (inputType !== "insertText" || !data || state.selection.main.empty || state.readOnly) return false;
+    view.dispatch(insertBracket(state, data) ?? state.update(state.replaceSelection(data), { userEvent: "input.type" }));
+    return true;
+  },
+});
+
 export function mount(host: Editor, root: ShadowRoot): EditorView {
   const { field } = host;
   const language = LANGUAGES[host.getAttribute("language") ?? ""];
@@ -42,7 +52,7 @@ export function mount(host: Editor, root: ShadowRoot): EditorView {
         ]
       : [],
     language
-      ? [language(), lineNumbers(), indentOnInput(), closeBrackets(), keymap.of([...closeBracketsKeymap, indentWithTab])]
+      ? [language(), lineNumbers(), indentOnInput(), closeBrackets(), TYPING_OVER, keymap.of([...closeBracketsKeymap, indentWithTab])]
       : EditorView.lineWrapping,
     history(),
     bracketMatching(),

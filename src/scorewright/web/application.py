@@ -10,9 +10,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from scorewright.api import cookies, gate
 from scorewright.api.services import Services
-from scorewright.web import assets, datasets, evaluators, failures, projects, settings, sign_in
+from scorewright.web import assets, configure, datasets, evaluators, failures, projects, settings, sign_in
 
-_PARTS = (sign_in, evaluators, projects, datasets, settings)
+_PARTS = (sign_in, configure, evaluators, projects, datasets, settings)
 _API_ONLY = re.compile(r"/(api|v1)/")
 _PAGE_ONLY = re.compile(r"/|/(login|logout|switch|static|evaluators|projects|o)(/.*)?")
 _HEADERS = {

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 from anyio import from_thread
 
 from scorewright.api.evaluators import shapes
-from scorewright.api.services import Server, Viewer
+from scorewright.api.services import Server, Services, Viewer
 from scorewright.api.wire import Id, Reply, router
 from scorewright.datasets import queries as examples
 from scorewright.datasets import store as datasets
@@ -32,14 +32,19 @@ def list_templates(
         raise Invalid("Give session_id or dataset_id, not both.")
     reasons: dict[str, str] = {}
     if session_id or dataset_id or connection:
-        tier, connections = from_thread.run(server.scorers.sandbox.tier), server.scorers.connections
-        with server.db.read() as conn:
-            source = _source(conn, caller.workspace_id, session_id, dataset_id)
-            reasons = templates.unusable_reasons(
-                conn, connections, caller.workspace_id, source, tier, connection or None
-            )
+        reasons = unusable_reasons(server, caller.workspace_id, session_id, dataset_id, connection or None)
     found = [_shown(each) | {"unusable_reason": reasons.get(each.id)} for each in templates.search(search)]
     return Reply({"templates": found, "categories": templates.CATEGORIES})
+
+
+def unusable_reasons(
+    server: Services, workspace_id: str, project_id: str | None, dataset_id: str | None, connection: str | None
+) -> dict[str, str]:
+    """For routes that run in a thread."""
+    tier = from_thread.run(server.scorers.sandbox.tier)
+    with server.db.read() as conn:
+        source = _source(conn, workspace_id, project_id, dataset_id)
+        return templates.unusable_reasons(conn, server.scorers.connections, workspace_id, source, tier, connection)
 
 
 def _source(conn: sa.Connection, workspace_id: str, project_id: str | None, dataset_id: str | None) -> Source | None:

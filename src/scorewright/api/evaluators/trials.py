@@ -15,7 +15,7 @@ from scorewright.api.wire import Id, Reply, router
 from scorewright.engine import few_shot, recording, subjects, trials
 from scorewright.engine.subjects import Reading
 from scorewright.errors import Invalid
-from scorewright.evaluators import model_choice, passages
+from scorewright.evaluators import model_choice, passages, templates
 from scorewright.evaluators import store as evaluators
 from scorewright.evaluators.definitions import Definition
 from scorewright.rules import store as rules
@@ -34,6 +34,7 @@ class Trial(DefinitionFields, InlineEvaluator):
 
     name: str | None = None
     evaluator_id: Id | None = None
+    template: str | None = None
     rule_id: Id | None = None
     """Read the run as this rule would, and charge the test to it."""
     run_id: Id | None = None
@@ -92,7 +93,10 @@ def _prepared(server: Services, workspace_id: str, body: Trial) -> tuple[Definit
         if body.evaluator_id
         else rule and rule.evaluator
     )
-    definition = saved.definition if saved else None
+    if saved and body.template:
+        raise Invalid("Give a template or a saved evaluator, not both.")
+    base = templates.get(body.template) if body.template else saved
+    definition = base.definition if base else None
     if given := body.inline() or body.definition(definition):
         definition = drafts.read(server, workspace_id, *given, definition)
     if definition is None:

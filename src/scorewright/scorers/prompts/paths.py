@@ -29,6 +29,7 @@ _ALIASES = {
     "Few-shot examples": "few_shot_examples",
     **dict.fromkeys(("referenceOutput", "referenceOutputs", "reference_output", "reference_outputs"), "reference"),
 }
+FIRST_STEPS = (*_ROOTS, *_ALIASES)
 _STATS_SUFFIXES = ("feedback_stats", "_tokens", "_cost", "_token_details", "_cost_details")
 
 

@@ -1,0 +1,124 @@
+/** What the fields of Configure Evaluator say, as the API's bodies. */
+import type { Editor } from "../elements/editor";
+import type { Variables } from "../elements/variables";
+import { valuesOf } from "../fields";
+import { type Fields, changesOf } from "./draft";
+
+export interface Setup {
+  kind: "code" | "llm" | "decision_model" | "tuned" | "";
+  /** The whole definition, with what the form has no field for. */
+  fields: Fields;
+  template: string | null;
+  evaluator: { id: string; version: number } | null;
+  ruleId: string | null;
+  starters: Record<string, Record<string, string>>;
+}
+
+const SCOPE = ["session_id", "dataset_id", "group_by", "filter", "trace_filter", "tree_filter", "thread_filter", "include_extended_stats"];
+
+const only = (fields: Fields, names: string[]) => Object.fromEntries(names.map((name) => [name, fields[name]]));
+
+export class Form {
+  readonly variables: Variables | null;
+  #untouched: Fields;
+
+  constructor(
+    readonly root: HTMLFormElement,
+    private setup: Setup,
+  ) {
+    this.variables = root.querySelector("sw-variables");
+    this.sync();
+    this.#untouched = this.#typedDefinition();
+  }
+
+  get kind(): Setup["kind"] {
+    return (this.#select("kind")?.value as Setup["kind"]) ?? this.setup.kind;
+  }
+
+  get name(): string {
+    return this.root.querySelector<HTMLInputElement>("[data-name]")?.value ?? "";
+  }
+
+  get place(): { kind: string; id: string; tier: string } | null {
+    const { value, dataset } = this.root.querySelector<HTMLSelectElement>("[data-place]")!.selectedOptions[0];
+    return value ? { kind: dataset.kind!, id: value, tier: "extended" in dataset ? "extended" : "base" } : null;
+  }
+
+  get editors(): Editor[] {
+    return [...this.root.querySelectorAll<Editor>("[data-definition] sw-editor")];
+  }
+
+  /** Brings the parts that depend on other fields into line with them. */
+  sync(): void {
+    const judge = this.#select("kind");
+    if (judge && !judge.disabled && this.#select("connection")!.selectedOptions[0].hasAttribute("data-decides")) judge.value = "decision_model";
+    const place = this.place;
+    const unit = place?.kind === "project" && this.#select("group_by")!.value ? "threads" : "runs";
+    const state: Fields = { place: place?.kind, tier: place?.tier, unit, kind: this.kind };
+    for (const part of this.root.querySelectorAll<HTMLFieldSetElement>("[data-when]")) {
+      const [name, values] = part.dataset.when!.split("=");
+      const value = part.closest("[data-row]")?.querySelector<HTMLSelectElement>(`[data-own="${name}"]`)?.value ?? state[name];
+      part.hidden = part.disabled = !values.split(" ").includes(value);
+    }
+    const language = this.#select("language")?.value ?? "text";
+    const starters = Object.values(this.setup.starters).flatMap(Object.values);
+    for (const editor of this.editors) {
+      const starter = this.setup.starters[language][unit];
+      if (!this.setup.evaluator && editor.value !== starter && starters.includes(editor.value)) editor.value = starter;
+      if (editor.getAttribute("language") !== language) editor.setAttribute("language", language);
+    }
+    this.variables?.show(valuesOf(this.root.querySelector('sw-rows[name="messages"]')!).messages ?? []);
+  }
+
+  /** Null where there is no evaluator, as for a rule with only actions. */
+  evaluator(): Fields | null {
+    const { kind, name } = this;
+    if (kind === "" || kind === "tuned") return kind ? { name } : null;
+    const typed = this.#typedDefinition();
+    // What was not touched goes back exactly as it came, so that it cannot make a version.
+    const changes = changesOf(this.#untouched, typed);
+    const fields = kind === this.setup.kind ? { ...this.setup.fields, ...changes } : typed;
+    if (kind === "decision_model" && "connection" in changes) fields.provider = null;
+    return { name, type: kind, [kind === "code" ? "code_evaluator" : "llm_evaluator"]: fields };
+  }
+
+  /** Null while no project or dataset is chosen. */
+  rule(): Fields | null {
+    const place = this.place;
+    if (!place) return null;
+    const { limit_usd, backfill_from, ...fields } = valuesOf(this.root.querySelector("[data-rule]")!);
+    return {
+      thread_filter: null,
+      include_extended_stats: this.kind ? false : undefined,
+      ...fields,
+      [place.kind === "project" ? "session_id" : "dataset_id"]: place.id,
+      display_name: this.setup.ruleId ? undefined : this.name,
+      spend_limit: typeof limit_usd === "number" ? { limit_usd } : limit_usd,
+      backfill_from: backfill_from && `${backfill_from}T00:00:00Z`,
+    };
+  }
+
+  /** The part of the rule that says which runs are read, and how. */
+  scope(): Fields | null {
+    const rule = this.rule();
+    return rule && only(rule, SCOPE);
+  }
+
+  #typedDefinition(): Fields {
+    const { kind: _, ...fields } = valuesOf(this.root.querySelector("[data-definition]")!);
+    if (this.variables) Object.assign(fields, { messages: fields.messages ?? [], variable_mapping: this.variables.mapping });
+    if (fields.sampling) fields.sampling = { ...this.setup.fields.sampling, ...fields.sampling };
+    if (this.variables) fields[this.kind === "llm" ? "feedback" : "questions"] ??= [];
+    for (const question of fields.questions ?? []) {
+      question.options &&= question.options.map((line: string) => {
+        const [name, ...description] = line.split(" | ");
+        return [name, description.join(" | ") || null];
+      });
+    }
+    return fields;
+  }
+
+  #select(name: string): HTMLSelectElement | null {
+    return this.root.querySelector(`select[name="${name}"]`);
+  }
+}

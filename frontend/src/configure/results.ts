@@ -1,0 +1,51 @@
+/** Estimates and test results, put into words. */
+import { make } from "../dom";
+import type { Fields } from "./draft";
+
+export const notice = (text: string, tone = "bad") => make("p", { class: "notice prose", "data-tone": tone }, text);
+
+export const counted = (count: number, noun: string) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+
+const usd = (amount: number) => (amount > 0 && amount < 0.01 ? "under $0.01" : `$${amount.toFixed(2)}`);
+
+export function block(label: string, text: string): HTMLElement {
+  const shown = text.length > 50_000 ? `${text.slice(0, 50_000)}\n… and ${counted(text.length - 50_000, "more character")}` : text;
+  return make("div", { class: "code-block" }, make("h3", {}, label), make("pre", { tabindex: "0" }, shown));
+}
+
+export function forecast(estimate: Fields, noun: string, isFree: boolean, isSaved: boolean): HTMLElement[] {
+  const line = (label: string, lead: string, { jobs, cost_usd }: Fields, tail: string) => {
+    const cost = isFree ? ", at no cost" : cost_usd === null ? "" : `, costing ${usd(cost_usd)}`;
+    return make("p", {}, make("span", { class: "strong" }, label), ` ${lead} ${counted(jobs, noun)}${cost}${tail}.`);
+  };
+  const { weekly, backfill, cost_problem } = estimate;
+  return [
+    line("Each week:", "about", weekly, ", going by the last 7 days"),
+    // A saved rule does not score again what it has scored.
+    ...(backfill ? [line("Backfill:", isSaved ? "up to about" : "about", backfill, "")] : []),
+    ...(cost_problem ? [make("p", { class: "muted" }, `The cost is unknown. ${cost_problem}`)] : []),
+  ];
+}
+
+export function valueOf({ score, value }: Fields): string {
+  if (score !== null) return String(Number(Number(score).toFixed(4)));
+  return typeof value === "string" ? value : JSON.stringify(value);
+}
+
+export function verdict({ status, scores }: Fields): HTMLElement {
+  const tag = (score: Fields) =>
+    make("span", { class: "tag score", "data-tone": "neutral" }, make("span", { class: "clip" }, score.key), " ", make("b", { class: "clip" }, valueOf(score)));
+  const word = make("span", { class: "tag", "data-tone": status === "failed" ? "bad" : "warn" }, status.replace("_", " "));
+  return make("div", { class: "row" }, ...(scores.length ? scores.map(tag) : [word]));
+}
+
+export function outcome(result: Fields): HTMLElement[] {
+  const comments = new Set<string>([result.reason, ...result.scores.map((score: Fields) => score.comment)].filter(Boolean));
+  const logs = { Traceback: result.traceback, Printed: result.output, Reply: result.scores.length ? "" : result.reply };
+  return [
+    verdict(result),
+    ...[...comments].map((text) => make("p", { class: "prose" }, text)),
+    ...Object.entries(logs).flatMap(([label, text]) => (text ? [block(label, String(text))] : [])),
+    ...(result.cost_usd ? [make("p", { class: "muted" }, `This test cost ${usd(Number(result.cost_usd))}.`)] : []),
+  ];
+}

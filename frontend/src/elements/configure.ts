@@ -1,0 +1,177 @@
+import { api, messageOf } from "../api";
+import { compare } from "../configure/comparison";
+import { Draft, type Fields, Overtaken } from "../configure/draft";
+import { Form, type Setup } from "../configure/form";
+import { Latest } from "../configure/latest";
+import { counted, forecast } from "../configure/results";
+import { make } from "../dom";
+import type { Editor } from "./editor";
+import "./filter-box";
+import type { FilterBox } from "./filter-box";
+import "./rows";
+import "./sample";
+import type { Sample } from "./sample";
+import { toastAfterLoad } from "./toasts";
+import "./variables";
+
+/** The Configure Evaluator page. */
+class Configure extends HTMLElement {
+  #setup: Setup = JSON.parse(this.dataset.setup!);
+  #form = new Form(this.querySelector("form")!, this.#setup);
+  #draft = new Draft(this.#setup.evaluator, this.#setup.template, this.#setup.ruleId, {
+    evaluator: this.#form.evaluator() ?? {},
+    rule: this.#form.rule() ?? {},
+  });
+  #sample = this.querySelector<Sample>("sw-sample")!;
+  #review = this.querySelector("dialog");
+  #estimating = new Latest();
+  #comparing = new Latest();
+  #asked = "";
+  /** Where a field that is picked from the sample goes. */
+  #target: Element | null = null;
+  #isUnsaved = false;
+
+  connectedCallback(): void {
+    const { root } = this.#form;
+    this.#sample.definition = () => this.#trial();
+    root.addEventListener("submit", (event) => event.preventDefault());
+    root.addEventListener("input", () => this.#changed());
+    root.addEventListener("invalid", (event) => (event.target as Element).closest("details")?.setAttribute("open", ""), true);
+    root.addEventListener("focusin", (event) => {
+      this.#target = (event.target as Element).closest("[data-definition] sw-editor, sw-variables input") ?? this.#target;
+    });
+    this.addEventListener("click", (event) => this.#clicked((event.target as Element).closest<HTMLElement>("button, a")?.dataset ?? {}));
+    this.#review?.addEventListener("close", () => {
+      this.#comparing.stop();
+      if (this.#review!.returnValue === "yes") void this.#save();
+    });
+    addEventListener("beforeunload", this.#warn);
+    this.#estimate(0);
+  }
+
+  disconnectedCallback(): void {
+    removeEventListener("beforeunload", this.#warn);
+    this.#estimating.stop();
+    this.#comparing.stop();
+  }
+
+  #warn = (event: Event) => this.#isUnsaved && event.preventDefault();
+
+  #changed(): void {
+    this.#isUnsaved = true;
+    this.#form.sync();
+    this.#estimate(300);
+    this.#sample.render();
+  }
+
+  #clicked(data: DOMStringMap): void {
+    if (data.path) this.#pick(data.path, data.expression!);
+    else if ("test" in data) this.#sample.test();
+    else if ("compare" in data) this.#compare();
+    else if ("cancel" in data) this.#isUnsaved = false;
+    else if ("overwrite" in data) void this.#save(true);
+    else if ("save" in data && this.#form.root.reportValidity()) {
+      if (!this.#review || !this.#draft.isEdit(this.#form.evaluator()!)) return void this.#save();
+      this.querySelector("[data-comparison]")?.replaceChildren();
+      this.#review.returnValue = "";
+      this.#review.showModal();
+    }
+  }
+
+  #pick(path: string, expression: string): void {
+    const chosen = this.#target?.isConnected ? this.#target : null;
+    if (chosen instanceof HTMLInputElement) {
+      chosen.value = path;
+      chosen.dispatchEvent(new Event("input", { bubbles: true }));
+      return chosen.focus();
+    }
+    const editor = (chosen as Editor | null) ?? this.#form.editors.at(-1);
+    if (!editor) return;
+    const name = this.#form.variables?.nameFor(path);
+    const isFString = editor.closest("[data-row]")?.querySelector<HTMLSelectElement>('[data-own="template_format"]')?.value === "f-string";
+    const text = !name ? expression : isFString ? `{${name}}` : `{{${name}}}`;
+    // An editor that nobody has clicked in has its cursor at the very start.
+    if (chosen) editor.insert(text);
+    else editor.value = `${editor.value.trimEnd()}\n${text}`;
+  }
+
+  #trial(): Fields {
+    const evaluator_id = this.#draft.evaluator?.id;
+    return { ...this.#form.evaluator(), evaluator_id, template: evaluator_id ? null : this.#setup.template };
+  }
+
+  /** The rule whose runs a comparison uses, and the sample too while no project or dataset is chosen. */
+  #compared(): { id: string; scope: Fields } | null {
+    const radio = this.querySelector<HTMLInputElement>('[name="compared"]:checked');
+    return radio && { id: radio.value, scope: radio.value === this.#setup.ruleId ? this.#form.scope() : JSON.parse(radio.dataset.scope!) };
+  }
+
+  #compare(): void {
+    const { id, scope } = this.#compared()!;
+    const into = this.querySelector<HTMLElement>("[data-comparison]")!;
+    this.#comparing.run((signal) => compare(into, id, scope, this.#trial(), signal), reportError);
+  }
+
+  #estimate(delayMs: number): void {
+    const scope = this.#form.scope() ?? this.#compared()?.scope;
+    const { sampling_rate, backfill_from } = this.#form.rule() ?? {};
+    const { llm_evaluator, evaluator_id } = this.#trial();
+    const body = { ...scope, sampling_rate, backfill_from, llm_evaluator, evaluator_id };
+    if (JSON.stringify(body) === this.#asked) return;
+    this.#asked = JSON.stringify(body);
+    const work = async (signal: AbortSignal) => {
+      if (!scope) return this.#sample.show({}, []);
+      const estimate = await api("POST", "/api/runs/rules/estimate", body, signal);
+      const noun = scope.group_by ? "thread" : "run";
+      const { matches, runs_read, recent_run_ids } = estimate;
+      const count = `${counted(matches, noun)} ${matches === 1 ? "matches" : "match"}, in the latest ${counted(runs_read, "run")}.`;
+      this.#showEstimate(runs_read ? count : "There are no runs here yet.", forecast(estimate, noun, !llm_evaluator, Boolean(this.#setup.ruleId)));
+      this.#sample.show(scope, recent_run_ids);
+    };
+    this.#estimating.run(work, (error) => this.#showEstimate("", [], messageOf(error)), delayMs);
+  }
+
+  #showEstimate(count: string, lines: HTMLElement[], problem = ""): void {
+    const [, name, message] = problem.match(/^(\w*filter): (.*)/s) ?? [];
+    for (const box of this.querySelectorAll<FilterBox>("sw-filter-box")) box.error = box.dataset.filter === name ? message : "";
+    this.querySelector("[data-matches]")!.textContent = count || (name ? "" : problem);
+    const box = this.querySelector<HTMLElement>("[data-estimate]")!;
+    box.replaceChildren(...lines);
+    box.hidden = !lines.length;
+  }
+
+  async #save(overNewer = false): Promise<void> {
+    if (this.ariaBusy) return;
+    this.ariaBusy = "true";
+    const { place } = this.#form;
+    try {
+      if (overNewer) await this.#draft.catchUp();
+      await this.#draft.save(this.#form.evaluator(), this.#form.rule());
+      this.#isUnsaved = false;
+      toastAfterLoad("Saved");
+      location.assign(place ? `/${place.kind}s/${place.id}?tab=evaluators` : `/evaluators/${this.#draft.evaluator!.id}`);
+    } catch (error) {
+      this.ariaBusy = null;
+      this.#showError(error);
+      if (this.#setup.evaluator || !this.#draft.evaluator) return;
+      // It exists now, so its type is settled, and a reload must not offer to create it again.
+      this.querySelector('select[name="kind"]')?.setAttribute("disabled", "");
+      history.replaceState(null, "", `?evaluator=${this.#draft.evaluator.id}${place ? `&${place.kind}=${place.id}` : ""}`);
+    }
+  }
+
+  #showError(error: unknown): void {
+    const box = this.querySelector<HTMLElement>("[data-error]")!;
+    box.replaceChildren(make("p", {}, messageOf(error)));
+    if (error instanceof Overtaken) {
+      const look = { class: "btn", "data-variant": "outline" };
+      const theirs = make("a", { ...look, href: `/evaluators/${this.#draft.evaluator!.id}`, target: "_blank" }, "See their version");
+      const mine = make("button", { ...look, type: "button", "data-overwrite": "" }, "Save mine over it");
+      box.append(make("div", { class: "row" }, theirs, mine));
+    }
+    box.hidden = false;
+    box.scrollIntoView({ block: "center" });
+  }
+}
+
+customElements.define("sw-configure", Configure);

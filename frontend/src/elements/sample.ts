@@ -1,0 +1,105 @@
+import { api, failure, messageOf } from "../api";
+import type { Fields } from "../configure/draft";
+import { Latest } from "../configure/latest";
+import { block, notice, outcome } from "../configure/results";
+import { make } from "../dom";
+import { valuesOf } from "../fields";
+
+/** The run beside a definition, with the prompt that it gives and the result of a test on it. */
+export class Sample extends HTMLElement {
+  /** Gives the unsaved definition, as a test's body names it. */
+  definition: () => Fields = () => ({});
+  #runIds: string[] = [];
+  #scope: Fields = {};
+  #shown = "";
+  #place = 0;
+  #loading = new Latest();
+  #rendering = new Latest();
+  #testing = new Latest();
+  #isTestWaiting = false;
+
+  constructor() {
+    super();
+    this.addEventListener("input", () => this.render());
+    this.addEventListener("click", (event) => {
+      const button = (event.target as Element).closest("button");
+      if (button?.dataset.step) this.#load(this.#place + Number(button.dataset.step));
+      else if (button?.ariaExpanded) button.ariaExpanded = String(button.ariaExpanded === "false");
+    });
+  }
+
+  disconnectedCallback(): void {
+    for (const work of [this.#loading, this.#rendering, this.#testing]) work.stop();
+  }
+
+  /** Stays on the run that is shown, if that still matches. */
+  show(scope: Fields, runIds: string[]): void {
+    const kept = runIds.length ? runIds.indexOf(this.#runIds[this.#place]) : scope.dataset_id === this.#scope.dataset_id && !this.#runIds.length ? this.#place : 0;
+    [this.#scope, this.#runIds] = [scope, runIds];
+    this.#load(Math.max(kept, 0));
+  }
+
+  render(): void {
+    const into = this.querySelector("[data-rendered]");
+    if (!into || !this.#shown) return;
+    const work = async (signal: AbortSignal) => {
+      const { skipped, messages, passages } = await api("POST", "/api/platform/evaluators/preview", this.#trial(), signal);
+      if (skipped) return into.replaceChildren(notice(`This one would be skipped. ${skipped}`, "warn"));
+      const parts: Fields[] = messages ?? passages;
+      into.replaceChildren(...parts.map((part) => block(part.role ?? part.place, [part.content ?? part.text, ...(part.media ?? [])].join("\n"))));
+    };
+    this.#rendering.run(work, (error) => into.replaceChildren(notice(messageOf(error), "warn")), 250);
+  }
+
+  test(): void {
+    const section = this.querySelector<HTMLElement>("[data-result]")!;
+    const into = section.lastElementChild!;
+    section.hidden = false;
+    into.replaceChildren(make("p", { class: "muted" }, "Running…"));
+    section.scrollIntoView({ block: "nearest" });
+    this.#isTestWaiting = !this.#shown;
+    if (this.#isTestWaiting) return;
+    this.#testing.run(
+      async (signal) => into.replaceChildren(...outcome(await api("POST", "/api/platform/evaluators/test", this.#trial(), signal))),
+      (error) => into.replaceChildren(notice(messageOf(error))),
+    );
+  }
+
+  #trial(): Fields {
+    const { group_by, include_extended_stats } = this.#scope;
+    return valuesOf(this, { ...this.definition(), group_by, include_extended_stats });
+  }
+
+  #load(place: number): void {
+    const { group_by, include_extended_stats, dataset_id } = this.#scope;
+    const runId = this.#runIds[(this.#place = place)];
+    const url = runId
+      ? `/evaluators/configure/runs/${runId}?thread=${Boolean(group_by)}&stats=${Boolean(include_extended_stats)}`
+      : `/evaluators/configure/typed${dataset_id ? `?dataset=${dataset_id}&offset=${place}` : ""}`;
+    const into = this.querySelector("[data-subject]")!;
+    const work = async (signal: AbortSignal) => {
+      if (url !== this.#shown) {
+        const response = await fetch(url, { signal, headers: { "HX-Request": "true" } });
+        const text = await response.text();
+        if (!response.ok) throw failure(response.status, text);
+        into.innerHTML = text;
+        this.#shown = url;
+        this.#testing.stop();
+        this.querySelector<HTMLElement>("[data-result]")!.hidden = true;
+        if (this.#isTestWaiting) this.test();
+        this.render();
+      }
+      this.#showPlace(this.#runIds.length || Number(into.querySelector<HTMLElement>("[data-total]")?.dataset.total ?? 0));
+    };
+    this.#loading.run(work, (error) => into.replaceChildren(notice(messageOf(error))));
+  }
+
+  #showPlace(total: number): void {
+    this.querySelector("[data-position]")!.textContent = total ? `${this.#place + 1} of ${total}` : "";
+    const [newer, older] = this.querySelectorAll<HTMLButtonElement>("[data-step]");
+    newer.disabled = this.#place === 0;
+    older.disabled = this.#place + 1 >= total;
+  }
+}
+
+customElements.define("sw-sample", Sample);

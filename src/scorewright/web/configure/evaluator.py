@@ -1,0 +1,121 @@
+"""Configure Evaluator: one form that creates, edits and attaches, and edits an attachment."""
+
+from typing import Any, Literal
+
+from fastapi import Request, Response
+
+from scorewright import filters
+from scorewright.api import money
+from scorewright.api.evaluators.drafts import Kind
+from scorewright.api.services import Editor, Server
+from scorewright.api.wire import Id
+from scorewright.errors import Invalid
+from scorewright.evaluators import definitions, templates
+from scorewright.evaluators import store as evaluators
+from scorewright.evaluators.definitions import Definition, ModelDefinition
+from scorewright.evaluators.templates import RuleSettings
+from scorewright.filters import fields as filter_fields
+from scorewright.rules import store as rules
+from scorewright.rules.rule import Rule
+from scorewright.scorers.models import DECISION_PROVIDERS
+from scorewright.scorers.prompts.paths import FIRST_STEPS
+from scorewright.traces import retention
+from scorewright.web import pages
+from scorewright.web.configure import gallery, places, starters
+from scorewright.web.configure.places import Place
+from scorewright.workspaces.connections import DEFAULT_NAME
+
+routes = pages.router("/evaluators")
+
+_ROOT_RUNS = "is_root:true"
+_FILTER_FIELDS = [
+    (each.name, each.operators, ("true", "false") if each.kind is filter_fields.Kind.FLAG else each.choices)
+    for each in filter_fields.FIELDS.values()
+]
+_SCOPE = ("group_by", "filter", "trace_filter", "tree_filter", "thread_filter", "include_extended_stats")
+
+
+@routes.get("/configure")
+def show_form(
+    request: Request,
+    server: Server,
+    caller: Editor,
+    type: Kind = "llm",
+    template: str | None = None,
+    evaluator: Id | None = None,
+    rule: Id | None = None,
+    project: Id | None = None,
+    dataset: Id | None = None,
+    connection: str | None = None,
+) -> Response:
+    workspace_id = caller.workspace_id
+    if sum(map(bool, (template, evaluator, rule))) > 1:
+        raise Invalid("Give only one of template, evaluator and rule.")
+    with server.db.read() as conn:
+        edited = rules.get(conn, workspace_id, rule) if rule else None
+        saved = evaluators.get(conn, workspace_id, evaluator) if evaluator else None
+        if edited:
+            saved, project, dataset = edited.evaluator, edited.project_id, edited.dataset_id
+        place = places.get(conn, workspace_id, project, dataset)
+        choices = [place] if place and edited else places.choices(conn, workspace_id, place)
+        attached = rules.find(conn, workspace_id, evaluator_ids=[saved.id]) if saved else []
+        names = rules.resource_names(conn, workspace_id, {each.resource_id for each in attached})
+        tiers = retention.default_tiers(conn, [each.id for each in choices if each.kind == "project"])
+        connections = server.scorers.connections.find(conn, workspace_id)
+
+    chosen = templates.get(template) if template else None
+    source = saved or chosen
+    # A rule with only actions has no definition to show.
+    definition = source.definition if source else None if edited else starters.definition(type)
+    fields = definition.model_dump(exclude={"type"}) if definition else {}
+    if not saved and isinstance(definition, ModelDefinition):
+        connection = connection or next(iter(gallery.chat_connections(connections)), None)
+        fields["connection"] = None if connection == DEFAULT_NAME else connection
+    start = chosen.rule if chosen else _starting_settings(definition)
+    return pages.render(
+        request,
+        "configure/evaluator.html",
+        kind=definition.type if definition else "",
+        name=source.name if source else "",
+        fields=fields,
+        saved=saved,
+        template=chosen,
+        rule=edited,
+        settings=_settings_of(edited) if edited else _new_settings(start),
+        place=place,
+        places=choices,
+        extended={project_id for project_id, tier in tiers.items() if tier == "extended"},
+        attachments=[_attachment(each, names) for each in attached],
+        connections=connections,
+        decision_providers=DECISION_PROVIDERS,
+        default_connection=DEFAULT_NAME,
+        starters=starters,
+        first_steps=FIRST_STEPS,
+        filter_fields=_FILTER_FIELDS,
+    )
+
+
+def _starting_settings(definition: Definition | None) -> RuleSettings:
+    needs = definitions.needs(definition) if definition else frozenset()
+    if "thread" in needs:
+        return RuleSettings(group_by="thread_id")
+    return RuleSettings(filter=_ROOT_RUNS, include_extended_stats="stats" in needs)
+
+
+def _new_settings(start: RuleSettings) -> dict[str, Any]:
+    usual = {"sampling_rate": 1, "is_enabled": True, "extend_evaluator_trace_retention": True, "limit_usd": None}
+    # In the field form, more conditions can be typed after it.
+    is_roots = filters.parse(start.filter) == filters.parse(_ROOT_RUNS)
+    return dict.fromkeys(_SCOPE) | start.model_dump() | usual | ({"filter": _ROOT_RUNS} if is_roots else {})
+
+
+def _settings_of(rule: Rule) -> dict[str, Any]:
+    names = (*_SCOPE, "sampling_rate", "is_enabled", "extend_evaluator_trace_retention")
+    limit = money.limit_as_text(rule.spend_limit)
+    return {name: getattr(rule, name) for name in names} | {"limit_usd": limit and limit["limit_usd"]}
+
+
+def _attachment(rule: Rule, names: dict[str, str]) -> dict[str, Any]:
+    kind: Literal["project", "dataset"] = "dataset" if rule.dataset_id else "project"
+    place = Place(kind, rule.resource_id, names.get(rule.resource_id, ""))
+    return {"rule": rule, "place": place, "scope": place.fields | {name: getattr(rule, name) for name in _SCOPE}}
