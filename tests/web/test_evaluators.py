@@ -254,6 +254,12 @@ def test_logs_page_through_every_attachment_newest_first(ws, reader):
     assert (jobs(status="scored"), jobs(status="failed"), jobs(status="queued")) == (first, [], [])
 
 
+def test_a_large_run_is_listed_without_being_read(ws, reader):
+    rule = ws.rule()
+    ws.scores(ws.add_run(name="long", inputs={"text": "word " * 100_000}))
+    assert "long Too large to preview ok 1" in text_of(reader.get(f"/evaluators/{rule['evaluator_id']}?tab=traces"))
+
+
 def test_an_outage_shows_as_retrying(ws, reader, provider):
     connect(ws, provider)
     provider.answer = lambda _: Fault(503)

@@ -28,6 +28,8 @@ routes = pages.router("/evaluators")
 _JOBS = 50
 _VERSIONS = 10
 _CHARTED = 6
+_MAX_PREVIEWED_BYTES = 100_000
+_UNOFFERED = {"logs": {"applied"}, "traces": {"applied", "queued", "running", "superseded"}}
 
 
 @dataclass
@@ -117,13 +119,14 @@ def _jobs(conn: sa.Connection, rule_ids: list[str], view: _View) -> dict[str, An
         "entries": entries,
         "previews": _previews(conn, entries) if view.tab == "traces" else {},
         "next_cursor": entries[-1].seq if found[_JOBS:] else None,
-        "statuses": [status for status in get_args(Status) if status != "applied"],
+        "statuses": [status for status in get_args(Status) if status not in _UNOFFERED[view.tab]],
         "opened": logs.get(conn, rule_ids, view.job) if view.job else None,
     }
 
 
 def _previews(conn: sa.Connection, entries: list[logs.Entry]) -> dict[int, tuple[str | None, str | None]]:
-    """The start of each run's input and output, by its seq."""
-    found = queries.by_seq(conn, {entry.run_seq for entry in entries})
+    """The start of each run's input and output, by its seq. Large runs are left out, as reading them is slow."""
+    every = queries.by_seq(conn, {entry.run_seq for entry in entries})
+    found = {seq: run for seq, run in every.items() if run.size <= _MAX_PREVIEWED_BYTES}
     contents = zip(found, documents.contents(conn, found.values()), strict=True)
     return {seq: (preview(inputs), preview(outputs or error)) for seq, (inputs, outputs, error) in contents}
