@@ -1,3 +1,5 @@
+import re
+
 import langsmith.utils
 import pytest
 from hypothesis import HealthCheck, settings
@@ -97,3 +99,13 @@ def client(ws, monkeypatch):
 def provider():
     with MockProvider() as mock:
         yield mock
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """Many tests hold half of a surrogate pair. Quoted in a failure, it would crash the whole parallel run."""
+    report = yield
+    if report.failed and re.search("[\ud800-\udfff]", text := report.longreprtext):
+        report.longrepr = text.encode(errors="backslashreplace").decode()
+    report.sections = [(name, text.encode(errors="backslashreplace").decode()) for name, text in report.sections]
+    return report

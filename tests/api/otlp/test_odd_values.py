@@ -41,7 +41,7 @@ def test_half_a_surrogate_pair_reads_back():
     sent = span({"input.value": '{"a": "\ud83d"}', "note": "\ud83d"}, name="\ud83d\0")
     [update], _ = decode(as_json([sent]), is_json=True, project_name=None)
     assert (readable(update).inputs, readable(update).metadata) == ({"a": "\ud83d"}, {"note": "\ud83d"})
-    assert update.name == "\ufdd0d83d\ufdd00000"
+    assert update.name == "\ud83d\0"
 
 
 def test_sparse_and_huge_indexes_only_give_an_order():

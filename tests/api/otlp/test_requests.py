@@ -84,7 +84,7 @@ def test_errors_come_from_status_and_unhandled_exceptions(status, has_exception,
         (span(parentSpanId="abcd"), "parent span id"),
         (span(startTimeUnixNano=0, endTimeUnixNano=0), "start time"),
         (span({"input.value": "[" * 5000 + "]" * 5000}), "levels deep"),
-        (span({"langsmith.trace.session_name": "p" * 257}), "project name"),
+        (span({"langsmith.trace.session_name": "p" * 257}), "project's name"),
     ],
 )
 def test_a_malformed_span_costs_its_batch_nothing(encode, is_json, bad, cause):

@@ -1,11 +1,10 @@
 """The addresses of datasets, examples and comparisons that the SDKs print."""
 
 from fastapi import Request, Response
-from fastapi.responses import RedirectResponse
 
 from scorewright.api.wire import Id
-from scorewright.errors import NotFound
 from scorewright.web import pages
+from scorewright.web.projects.sdk_links import open_in
 
 routes = pages.router()
 
@@ -24,11 +23,3 @@ def open_comparison(request: Request, workspace_id: Id, dataset_id: Id) -> Respo
 @routes.get("/o/{workspace_id}/datasets/{dataset_id}/e/{example_id}")
 def open_example(request: Request, dataset_id: Id, example_id: Id, workspace_id: Id | None = None) -> Response:
     return open_in(request, workspace_id, f"/datasets/{dataset_id}?example={example_id}")
-
-
-def open_in(request: Request, workspace_id: str | None, target: str) -> Response:
-    if workspace_id in (None, request.state.caller.workspace_id):
-        return RedirectResponse(target, 303)
-    if workspace_id not in request.state.shell["workspaces"]:
-        raise NotFound("The link is to a workspace that you are not a member of.")
-    return pages.render(request, "projects/other_workspace.html", other_id=workspace_id, target=target)

@@ -11,7 +11,7 @@ from scorewright.errors import Invalid
 from scorewright.evaluators import prompts
 from scorewright.scorers import judge
 from scorewright.web import pages
-from scorewright.web.datasets import links
+from scorewright.web.projects.sdk_links import open_in
 
 routes = pages.router("/prompts")
 
@@ -29,7 +29,7 @@ def show_prompt(
     workspace_id: Annotated[Id | None, Query(alias="organizationId")] = None,
 ) -> Response:
     if workspace_id and workspace_id != caller.workspace_id:
-        return links.open_in(request, workspace_id, pages.path_of(request))
+        return open_in(request, workspace_id, pages.path_of(request))
     with db.read() as conn:
         prompt = prompts.get(conn, caller.workspace_id, handle)
         commit = prompts.resolve(conn, prompt, reference)

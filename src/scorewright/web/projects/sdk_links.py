@@ -7,14 +7,13 @@ from scorewright.api.services import Viewer
 from scorewright.api.wire import Id
 from scorewright.errors import NotFound
 from scorewright.web import pages
-from scorewright.workspaces.access import Caller
 
 routes = pages.router("/o/{workspace_id}/projects/p")
 
 
 @routes.get("/{project_id}")
 def open_project(workspace_id: Id, project_id: Id, request: Request, caller: Viewer) -> Response:
-    return _open(request, caller, workspace_id, f"/projects/{project_id}")
+    return open_in(request, workspace_id, f"/projects/{project_id}")
 
 
 @routes.get("/{project_id}/r/{run_id}")
@@ -22,12 +21,12 @@ def open_run(
     workspace_id: Id, project_id: Id, run_id: Id, request: Request, caller: Viewer, poll: bool = False
 ) -> Response:
     target = pages.link(f"/projects/{project_id}/runs/{run_id}", poll="true" if poll else None)
-    return _open(request, caller, workspace_id, target)
+    return open_in(request, workspace_id, target)
 
 
-def _open(request: Request, caller: Caller, workspace_id: str, target: str) -> Response:
+def open_in(request: Request, workspace_id: str | None, target: str) -> Response:
     """Switching workspace affects every open tab, so a link only offers it."""
-    if workspace_id == caller.workspace_id:
+    if workspace_id in (None, request.state.caller.workspace_id):
         return RedirectResponse(target, 303)
     if workspace_id not in request.state.shell["workspaces"]:
         raise NotFound("The link is to a workspace that you are not a member of.")
