@@ -1,47 +1,83 @@
 """The JSON Schemas that a dataset holds its examples to. Nothing that a schema refers to is ever fetched."""
 
+import time
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
-from jsonschema import Draft202012Validator
+from jsonschema import Draft202012Validator, FormatChecker
 from jsonschema.exceptions import SchemaError, best_match
 from jsonschema.protocols import Validator
-from jsonschema.validators import validator_for
+from jsonschema.validators import extend, validator_for
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
+from scorewright import jsontext
+from scorewright.datasets import keywords
 from scorewright.errors import Invalid
 
 Schema = dict[str, Any]
+
+MAX_BYTES = 100_000
+SECONDS_PER_EXAMPLE = 1
+SECONDS_PER_WRITE = 10
 
 
 def check(field: str, schema: Schema | None) -> None:
     if not schema:
         return
+    patterns = FormatChecker(())
+    patterns.checks("regex")(_compiles)
+    keywords.deadline.set(time.thread_time() + SECONDS_PER_EXAMPLE)
     try:
-        _kind(schema).check_schema(schema)
+        if len(jsontext.dumps(schema)) > MAX_BYTES:
+            raise Invalid(f"The {field} schema is larger than {MAX_BYTES:,} bytes.")
+        _kind(schema).check_schema(schema, format_checker=patterns)  # type: ignore[call-arg]
     except SchemaError as error:
         raise Invalid(f"The {field} schema is not valid at {error.json_path}: {error.message:.200}.") from None
     except RecursionError:
         raise Invalid(f"The {field} schema is nested too deeply.") from None
-    for target in _references(schema):
-        if not target.startswith("#"):
+    except ValueError as error:
+        raise Invalid(f"The {field} schema is not valid: {error!s:.200}.") from None
+    except TimeoutError:
+        raise Invalid(f"The {field} schema's patterns take too long to compile. Use fewer or simpler ones.") from None
+    parts = list(_objects(schema))
+    for part in parts:
+        if isinstance(target := part.get("$ref"), str) and not target.startswith("#"):
             raise Invalid(f'The {field} schema refers to "{target:.100}", which is not fetched. Put it under "$defs".')
+    # For either of these, jsonschema would go back to its own keywords.
+    if any(isinstance(part.get("$schema"), str) for part in parts[1:]):
+        raise Invalid(f'The {field} schema may have "$schema" only at its top.')
+    if {"patternProperties", "unevaluatedProperties"} <= {key for part in parts for key in part}:
+        raise Invalid(f"The {field} schema cannot have both patternProperties and unevaluatedProperties.")
 
 
 class Schemas:
-    def __init__(self, inputs: Schema | None, outputs: Schema | None) -> None:
-        # Without a registry of its own, jsonschema would fetch what a $ref names.
-        self._inputs, self._outputs = (
-            _kind(schema)(schema, registry=Registry()) if schema else None for schema in (inputs, outputs)
-        )
+    """For one write, whose checks share `seconds`. References can make a small schema's work exponential."""
+
+    def __init__(self, inputs: Schema | None, outputs: Schema | None, seconds: float = SECONDS_PER_WRITE) -> None:
+        self._inputs, self._outputs = (_validator(schema) if schema else None for schema in (inputs, outputs))
+        self._seconds_left = seconds
 
     def check(self, inputs: Any, outputs: Any) -> None:
-        """An example need not have outputs."""
-        if self._inputs:
-            _validate("inputs", self._inputs, inputs)
-        if self._outputs and outputs is not None:
-            _validate("outputs", self._outputs, outputs)
+        """An example need not have outputs. Once time has run out for one, it has for the rest."""
+        if not (self._inputs or self._outputs):
+            return
+        start = time.thread_time()
+        keywords.deadline.set(start + min(self._seconds_left, SECONDS_PER_EXAMPLE))
+        try:
+            if self._inputs:
+                _validate("inputs", self._inputs, inputs)
+            if self._outputs and outputs is not None:
+                _validate("outputs", self._outputs, outputs)
+        except TimeoutError:
+            self._seconds_left = 0
+            raise Invalid(
+                f"Checking the dataset's schema ran out of time: {SECONDS_PER_EXAMPLE} s for an example, and "
+                f"{SECONDS_PER_WRITE} s for a write. Simplify the schema, or write less at a time."
+            ) from None
+        finally:
+            self._seconds_left -= time.thread_time() - start
 
 
 def _validate(field: str, validator: Validator, value: Any) -> None:
@@ -51,8 +87,29 @@ def _validate(field: str, validator: Validator, value: Any) -> None:
         raise Invalid(f'The dataset\'s {field} schema refers to "{missing.ref:.100}", which is not in it.') from None
     except RecursionError:
         raise Invalid(f"The dataset's {field} schema refers to itself without end.") from None
+    except (ArithmeticError, AttributeError, TypeError, ValueError) as fault:
+        # A reference can lead to something that is no schema, and a number can be too large to divide.
+        raise Invalid(f"The dataset's {field} schema could not be applied: {fault!s:.200}.") from None
     if error:
         raise Invalid(f"{field}{error.json_path[1:]:.100} does not fit the dataset's schema: {error.message:.200}.")
+
+
+def _validator(schema: Schema) -> Validator:
+    unnamed = {key: value for key, value in schema.items() if key != "$schema"}
+    # Without a registry of its own, jsonschema would fetch what a $ref names.
+    return _bounded(_kind(schema))(unnamed, registry=Registry())
+
+
+@cache
+def _bounded(kind: type[Validator]) -> type[Validator]:
+    timed = {name: keywords.timed(keyword) for name, keyword in {**kind.VALIDATORS, **keywords.LINEAR}.items()}
+    bounded: type[Validator] = extend(kind, timed)  # type: ignore[no-untyped-call]
+    return bounded
+
+
+@keywords.timed
+def _compiles(pattern: object) -> bool:
+    return not isinstance(pattern, str) or bool(keywords.compiled(pattern))
 
 
 def _kind(schema: Schema) -> type[Validator]:
@@ -60,11 +117,10 @@ def _kind(schema: Schema) -> type[Validator]:
     return validator_for(schema, default=Draft202012Validator) if is_named else Draft202012Validator
 
 
-def _references(node: object) -> Iterator[str]:
+def _objects(node: object) -> Iterator[dict[str, Any]]:
     if isinstance(node, dict):
-        if isinstance(node.get("$ref"), str):
-            yield node["$ref"]
+        yield node
         node = list(node.values())
     if isinstance(node, list):
         for child in node:
-            yield from _references(child)
+            yield from _objects(child)

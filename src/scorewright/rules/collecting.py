@@ -52,5 +52,9 @@ def _create(conn: sa.Connection, dataset: Dataset, items: Sequence[NewExample]) 
                 examples.to_revision(dataset, schemas, item)
             except Invalid as refusal:
                 refusals[item.id] = refusal
-        examples.create(conn, dataset, [item for item in items if item.id not in refusals])
+        try:
+            examples.create(conn, dataset, [item for item in items if item.id not in refusals])
+        except Invalid as refusal:
+            # Checks that were just in time once may not be twice.
+            return {item.id: refusal for item in items} | refusals
     return refusals

@@ -1,5 +1,6 @@
 """Importing a file. Its rows are written in short transactions and stay unseen until a last one shows them all."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any
@@ -9,6 +10,7 @@ import sqlalchemy as sa
 from scorewright import clock
 from scorewright.datasets import examples, revisions, store, tables, versions
 from scorewright.datasets.revisions import Revision
+from scorewright.datasets.schemas import Schemas
 from scorewright.datasets.store import Dataset
 from scorewright.datasets.transfer import columns, reading
 from scorewright.datasets.transfer.reading import Layout, Options, Rows
@@ -105,7 +107,8 @@ def _store(db: Database, dataset: Dataset, rows: Rows, report: Report, *, is_new
 
 def _steps(dataset: Dataset, rows: Rows, report: Report) -> Iterator[list[Revision]]:
     """Fill in the report, and yield rows to store for as long as none has been bad."""
-    schemas = dataset.schemas()
+    # No transaction is open, so only each row's time is limited.
+    schemas = Schemas(dataset.inputs_schema, dataset.outputs_schema, seconds=math.inf)
     step: list[Revision] = []
     size = 0
     for number, item in rows:
