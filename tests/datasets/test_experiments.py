@@ -163,3 +163,20 @@ def test_deleting_a_dataset_deletes_its_experiments(ws, client, add, experiment)
     experiment("first", (one, {"ok": 1}))
     client.delete_dataset(dataset_name="questions")
     assert ws.get("/datasets") == ws.get("/sessions") == ws.get("/examples", id=one) == ws.feedback() == []
+
+
+def test_experiments_are_listed_by_the_version_that_they_ran_on(ws, client, dataset, add):
+    add("one")
+    first = client.read_dataset_version(dataset_id=dataset.id, tag="latest").as_of
+    client.update_dataset_tag(dataset_id=dataset.id, as_of=first, tag="prod")
+    add("two")
+    client.create_project("old", reference_dataset_id=dataset.id, metadata={"dataset_version": first.isoformat()})
+    client.create_project("new", reference_dataset_id=dataset.id)
+
+    def names(version):
+        return [each.name for each in client.list_projects(reference_dataset_id=dataset.id, dataset_version=version)]
+
+    assert (names("prod"), names(first.isoformat()), names("latest")) == (["old"], ["old"], ["new"])
+    assert names("2001-01-01T00:00:00Z") == []
+    assert "neither a tag" in str(ws.get("/sessions", reference_dataset=dataset.id, dataset_version="x", status=404))
+    assert "Name the reference dataset" in ws.get("/sessions", dataset_version="prod", status=422)["detail"]

@@ -26,6 +26,7 @@ from scorewright.api.wire import (
     cursor_page,
     router,
 )
+from scorewright.datasets import references
 from scorewright.datasets import store as datasets
 from scorewright.errors import Invalid, NotFound
 from scorewright.rules import experiment_progress
@@ -111,7 +112,7 @@ def list_projects(
     sort_by_desc: bool = True,
     filter: Unsupported = None,
     tag_value_id: Unsupported = None,
-    dataset_version: Unsupported = None,
+    dataset_version: str | None = None,
     limit: Limit = 100,
     offset: Offset = 0,
 ) -> Reply:
@@ -126,6 +127,7 @@ def list_projects(
             is_experiment=None if reference_free is None else not reference_free,
             metadata=metadata,
         )
+        found = _on_version(conn, found, reference_dataset, dataset_version)
         found.sort(key=lambda project: getattr(project, sort_by), reverse=sort_by_desc)
         return Reply([_described(conn, project, options, tiers) for project in found[offset : offset + limit]])
 
@@ -146,7 +148,7 @@ def list_projects_v2(
     sort_order: Literal["asc", "desc"] = "desc",
     filter: Unsupported = None,
     tag_value_id: Unsupported = None,
-    dataset_version: Unsupported = None,
+    dataset_version: str | None = None,
     page_size: Limit = 100,
     cursor: str | None = None,
 ) -> Reply:
@@ -160,6 +162,7 @@ def list_projects_v2(
             dataset_ids=reference_dataset_id,
             metadata=metadata,
         )
+        found = _on_version(conn, found, reference_dataset_id, dataset_version)
         found = [project for project in found if not type or _type_of(project) in type]
         found.sort(key=lambda project: getattr(project, sort_by.lower()), reverse=sort_order == "desc")
         page, next_cursor = cursor_page(found, cursor, page_size)
@@ -221,6 +224,14 @@ def delete_projects(session_ids: Annotated[list[Id], Query()], db: Db, caller: A
         with suppress(NotFound):
             projects.delete(db, caller.workspace_id, project_id)
     return Reply({"statuses": [{"id": project_id, "status": "DELETED"} for project_id in session_ids]})
+
+
+def _on_version(
+    conn: sa.Connection, found: list[Project], dataset_ids: list[str] | None, version: str | None
+) -> list[Project]:
+    if version and not dataset_ids:
+        raise Invalid("dataset_version: Name the reference dataset that it is a version of.")
+    return references.on_version(conn, found, version) if version else found
 
 
 def _described(conn: sa.Connection, project: Project, options: StatsOptions, tiers: dict[Tier, str]) -> dict[str, Any]:

@@ -70,6 +70,21 @@ def pinned_version(conn: sa.Connection, experiment: Project) -> int | None:
     return None
 
 
+def on_version(conn: sa.Connection, experiments: Sequence[Project], as_of: str) -> list[Project]:
+    """Those that ran on the version that a tag or a time names. One that names none ran on the one at its start."""
+    kept = []
+    for experiment in experiments:
+        dataset_id = experiment.reference_dataset_id
+        instants = (
+            versions.resolve(conn, dataset_id, as_of),
+            pinned_version(conn, experiment) or experiment.start_time,
+        )
+        wanted, own = (versions.last(conn, dataset_id, instant) for instant in instants)
+        if wanted is not None and wanted == own:
+            kept.append(experiment)
+    return kept
+
+
 def _instants(conn: sa.Connection, found: Sequence[Run]) -> dict[int, int]:
     if not found:
         return {}

@@ -57,7 +57,7 @@ def resolve(conn: sa.Connection, dataset_id: str | None, as_of: str | None) -> i
 
 def at(conn: sa.Connection, dataset: Dataset, instant: int) -> Version:
     """The version that held at this instant."""
-    as_of = _last(conn, dataset, instant)
+    as_of = last(conn, dataset.id, instant)
     if as_of is None:
         raise NotFound(f'The dataset "{dataset.name}" had no examples yet at that time.')
     return Version(as_of, _tags(conn, dataset)[as_of])
@@ -85,14 +85,15 @@ def tag(conn: sa.Connection, dataset: Dataset, instant: int, name: str) -> Versi
     return at(conn, dataset, instant)
 
 
-def _last(conn: sa.Connection, dataset: Dataset, instant: int) -> int | None:
+def last(conn: sa.Connection, dataset_id: str | None, instant: int) -> int | None:
+    """The time of the version that held at this instant."""
     newest = sa.select(sa.func.max(versions.c.as_of))
-    as_of: int | None = conn.scalar(newest.where(versions.c.dataset_id == dataset.id, versions.c.as_of <= instant))
+    as_of: int | None = conn.scalar(newest.where(versions.c.dataset_id == dataset_id, versions.c.as_of <= instant))
     return as_of
 
 
 def _tags(conn: sa.Connection, dataset: Dataset) -> defaultdict[int | None, list[str]]:
-    found: defaultdict[int | None, list[str]] = defaultdict(list, {_last(conn, dataset, LATEST): [_LATEST_TAG]})
+    found: defaultdict[int | None, list[str]] = defaultdict(list, {last(conn, dataset.id, LATEST): [_LATEST_TAG]})
     for row in conn.execute(tags.select().where(tags.c.dataset_id == dataset.id).order_by(tags.c.name)):
         found[row.as_of].append(row.name)
     return found
