@@ -181,3 +181,26 @@ def test_other_workspaces_and_viewers_are_kept_out(ws, server, join, dataset, ad
     viewer.delete(f"/examples/{one}", status=403)
     viewer.post(f"/datasets/{dataset.id}/import", {"q": "two"}, status=403)
     assert questions() == ["one"]
+
+
+def test_a_page_is_the_same_whichever_pages_were_read_before(ws, client, dataset, add):
+    a, b, *_, g = add(*"abcdefg")
+    first = client.read_dataset_version(dataset_id=dataset.id, tag="latest").as_of.isoformat()
+
+    def page(offset, **query):
+        found = ws.get("/examples", dataset=str(dataset.id), limit=2, offset=offset, **query)
+        return "".join(each["inputs"]["q"] for each in found)
+
+    assert [page(offset) for offset in (0, 2, 5, 4, 6, 1)] == ["ab", "cd", "fg", "ef", "g", "bc"]
+    assert [page(2, filter=f'neq(id, "{each}")') for each in (a, g)] == ["de", "cd"]
+    client.delete_example(b)
+    assert (page(2), page(0, as_of=first), page(2, as_of=first)) == ("de", "ab", "cd")
+    client.delete_examples([b], hard_delete=True)
+    assert page(2, as_of=first) == "de"
+
+
+def test_an_array_operation_does_not_overwrite_what_is_not_a_list(ws, client, dataset, add):
+    (one,) = add("one", metadata={"tag": "keep"})
+    body = {"example_ids": [one], "operations": [{"key": "tag", "operation": "array_add", "values": ["new"]}]}
+    assert "not a list" in ws.patch(f"/platform/datasets/{dataset.id}/examples/metadata", body, status=400)["detail"]
+    assert client.read_example(one).metadata["tag"] == "keep"

@@ -93,6 +93,9 @@ def delete(conn: sa.Connection, workspace_id: str, example_ids: Collection[str],
         if live:
             as_of = versions.publish(conn, dataset, versions.begin(conn, dataset_id), growth=-len(live))
             revisions.end(conn, workspace_id, live, as_of)
+        elif erase:
+            # Earlier versions change, which their bookmarks must see.
+            store.update(conn, workspace_id, dataset_id, {})
     if erase:
         conn.execute(tables.examples.delete().where(named))
         files.erase(conn, workspace_id, example_ids)

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from scorewright import jsontext
 from scorewright.datasets import examples, revisions, store
 from scorewright.datasets.store import Dataset
+from scorewright.errors import Invalid
 
 Action = Literal["set", "array_add", "array_remove"]
 
@@ -21,7 +22,9 @@ class Operation:
     """For the array actions, a list."""
 
     def applied_to(self, old: Any) -> Any:
-        items = old if isinstance(old, list) else []
+        if self.action != "set" and not isinstance(old, list | None):
+            raise Invalid(f'An example\'s metadata "{self.key:.100}" is not a list. Replace it with the set operation.')
+        items = old or []
         match self.action:
             case "set":
                 return self.value

@@ -84,7 +84,8 @@ def page(
     """In the order in which they were added. `after` is the last position of the page before."""
     narrow = revisions.select(examples.c.seq).where(*query.conditions(conn), examples.c.position > after)
     order = examples.c.position.desc() if newest_first else examples.c.position
-    seqs = conn.scalars(narrow.order_by(order).limit(limit).offset(offset)).all()
+    narrow = narrow.order_by(order).limit(limit).offset(offset)
+    seqs = conn.scalars(narrow).all() if query.example_ids else dialect_of(conn).first_by_index(conn, narrow)
     found = revisions.where(conn, dialect_of(conn).among(examples.c.seq, seqs))
     return found[::-1] if newest_first else found
 

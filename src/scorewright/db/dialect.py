@@ -45,6 +45,10 @@ class Dialect(ABC):
         """Wait until no other write transaction holds this name, and hold it to the end of this one."""
 
     @abstractmethod
+    def first_by_index(self, conn: sa.Connection, query: sa.Select[Any]) -> Sequence[Any]:
+        """The scalars of a limited query that an index can give in order, read by walking that index."""
+
+    @abstractmethod
     def _json_entries_sql(self, column: str) -> str: ...
 
     def contains(self, column: sa.ColumnElement[str], text: str) -> Condition:

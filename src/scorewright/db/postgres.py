@@ -81,6 +81,13 @@ class Postgres(Dialect):
     def lock(self, conn: sa.Connection, name: str) -> None:
         conn.execute(sa.select(sa.func.pg_advisory_xact_lock(sa.func.hashtextextended(name, 0))))
 
+    def first_by_index(self, conn: sa.Connection, query: sa.Select[Any]) -> Sequence[Any]:
+        # Until statistics catch up with a large write, the planner expects few rows, and sorts them all for each page.
+        conn.exec_driver_sql("SET LOCAL enable_sort = off")
+        found = conn.scalars(query).all()
+        conn.exec_driver_sql("SET LOCAL enable_sort TO DEFAULT")
+        return found
+
     def _json_entries_sql(self, column: str) -> str:
         # The json type, unlike jsonb, leaves numbers as text, so that one beyond every range cannot fail a query.
         return f"""

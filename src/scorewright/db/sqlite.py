@@ -111,6 +111,9 @@ class SQLite(Dialect):
     def lock(self, conn: sa.Connection, name: str) -> None:
         """Write transactions already take turns."""
 
+    def first_by_index(self, conn: sa.Connection, query: sa.Select[Any]) -> Sequence[Any]:
+        return conn.scalars(query).all()
+
     def _json_entries_sql(self, column: str) -> str:
         return f"""
             WITH RECURSIVE entry(path, indexed_path, type, value) AS (
