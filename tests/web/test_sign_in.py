@@ -1,6 +1,7 @@
 import re
 import subprocess
 import sys
+import threading
 
 import httpx
 import pytest
@@ -111,6 +112,22 @@ def test_a_member_sees_and_revokes_only_their_own_keys(ws, server, join):
     [admins], [own] = ws.get("/me/api-keys"), viewer.get("/me/api-keys")
     viewer.delete(f"/me/api-keys/{admins['id']}", status=404)
     viewer.delete(f"/me/api-keys/{own['id']}")
+
+
+def test_a_key_cannot_make_one_that_outlasts_it(ws):
+    key = ws.post("/me/api-keys", {"name": "a week", "expires_in_days": 7})["key"]
+    for days, status in [(None, 403), (8, 403), (1, 200)]:
+        reply = ws.http.post("/me/api-keys", json={"name": "x", "expires_in_days": days}, headers={"x-api-key": key})
+        assert reply.status_code == status
+
+
+def test_sign_ins_are_refused_rather_than_queued_when_too_many_wait(visitor, login, monkeypatch):
+    admitted = threading.Semaphore(1)
+    monkeypatch.setattr(passwords, "_ADMITTED", admitted)
+    with admitted:
+        assert visitor.post("/login", data={"login": login, "password": PASSWORD}).status_code == 429
+    statuses = [visitor.post("/login", data={"login": login, "password": each}).status_code for each in ("x", PASSWORD)]
+    assert statuses == [401, 303]
 
 
 def test_the_first_start_and_the_command_print_links_that_sign_in(tmp_path):

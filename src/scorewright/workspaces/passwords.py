@@ -20,10 +20,12 @@ _MAX_ATTEMPTS_PER_ADDRESS = 100
 _WINDOW_MINUTES = 15
 # Each hash takes 16 MB and a core, which a burst of guesses must not multiply.
 _HASHING = threading.Semaphore(2)
+# Each that waits for its hash holds one of the threads that serve every other request.
+_ADMITTED = threading.Semaphore(8)
 
 
 class Throttled(ScorewrightError):
-    """Too many wrong passwords were tried."""
+    """Too many passwords were tried."""
 
 
 def login_of(conn: sa.Connection, user_id: str) -> str | None:
@@ -33,7 +35,15 @@ def login_of(conn: sa.Connection, user_id: str) -> str | None:
 
 def verify(db: Database, login: str, password: str, address: str) -> str:
     """Return the user's id."""
-    login = _normalised(login)
+    if not _ADMITTED.acquire(blocking=False):
+        raise Throttled("Too many people are signing in at once. Try again in a moment.")
+    try:
+        return _verify(db, _normalised(login), password, address)
+    finally:
+        _ADMITTED.release()
+
+
+def _verify(db: Database, login: str, password: str, address: str) -> str:
     login_hash = hashlib.sha256(_to_bytes(login)).hexdigest()
     # Counted first, so that guesses made at the same moment cannot pass the limit.
     db.commit(_count_attempt, login_hash, address)

@@ -6,7 +6,7 @@ from fastapi import Request, Response
 from pydantic import Field
 
 from scorewright import clock
-from scorewright.api import cookies
+from scorewright.api import cookies, gate
 from scorewright.api.services import Db, Viewer
 from scorewright.api.wire import Id, Reply, StrictBody, router
 from scorewright.errors import Forbidden
@@ -45,9 +45,11 @@ def list_keys(db: Db, caller: Viewer) -> Reply:
 
 
 @routes.post("/api-keys")
-def create_key(body: NewKey, db: Db, caller: Viewer) -> Reply:
+def create_key(body: NewKey, request: Request, db: Db, caller: Viewer) -> Reply:
     """The key is in this reply and no other."""
     expires_at = clock.now() + body.expires_in_days * clock.DAY if body.expires_in_days else None
+    if own_key := gate.key_in(request.headers):
+        db.query(keys.check_outlasts, own_key, expires_at)
     return Reply({"key": db.commit(access.create_key, caller, body.name, expires_at=expires_at)})
 
 
