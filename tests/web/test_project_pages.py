@@ -59,6 +59,13 @@ def test_a_later_page_of_a_thread_does_not_repeat_its_history(site, ws):
     assert re.findall(r"line (\d+)\.", text) == ["50", "51", "52", "53"]
 
 
+@pytest.mark.parametrize("thread_id", ["..", "two\nlines", "50%/"])
+def test_a_thread_with_any_id_opens_from_the_list(site, ws, thread_id):
+    ws.send(turn(0, thread_id))
+    [url] = re.findall(r'data-href="([^"]*)"', site.get(f"/projects/{ws.project()}?tab=threads").text)
+    assert f">{thread_id}</h1>" in site.get(url).text
+
+
 def test_odd_content_and_feedback_show_as_text_on_every_page(site, ws):
     odd = "<i>\0\ud800</i>"
     parts = [

@@ -4,6 +4,7 @@ import re
 import langsmith
 from playwright.sync_api import expect
 
+from scorewright.workspaces.tables import members
 from tests.support.browser import assert_accessible
 from tests.support.workspace import make_run, multipart_body, with_metadata
 
@@ -127,5 +128,17 @@ def test_the_links_that_the_sdk_prints_open_and_wait_for_their_run(page, ws, cli
     expect(page.get_by_text("Waiting for the run")).to_be_visible()
     ws.send(run)
     expect(page.locator("#tree")).to_contain_text("late")
-    page.goto(ws.get(f"/runs/{run['id']}/url")["url"])
+    page.goto(ws.get(f"/v2/runs/{run['id']}/url")["url"])
     expect(page).to_have_url(url_of(ws, run))
+
+
+def test_a_link_into_another_of_ones_workspaces_offers_to_switch(page, ws, server, join):
+    other = join(server)
+    with server.db.write() as conn:
+        conn.execute(
+            members.insert().values(workspace_id=other.caller.workspace_id, user_id=ws.caller.user_id, role="viewer")
+        )
+    page.goto(other.read(other.add_run(name="elsewhere"))["app_path"])
+    page.get_by_role("button", name="Open in Tests").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("elsewhere")
+    expect(page.get_by_role("link", name="Add feedback")).to_have_count(0)

@@ -8,10 +8,12 @@ class RunTree extends HTMLElement {
     super();
     this.addEventListener("click", (event) => {
       const control = (event.target as Element).closest<HTMLElement>("a, button");
+      if (control?.matches("button")) this.#keep();
       if (control?.dataset.find) this.#find(control.dataset.find);
       else if (control?.ariaExpanded) this.#fold(control);
       else if (control?.matches("a") && !event.metaKey && !event.ctrlKey) this.#select(control);
     });
+    this.addEventListener("input", () => this.#keep());
     this.addEventListener("keydown", (event) => {
       const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
       if (!step) return;
@@ -30,6 +32,11 @@ class RunTree extends HTMLElement {
 
   disconnectedCallback(): void {
     this.#added.disconnect();
+  }
+
+  /** A running trace is refreshed, which would undo what a person has opened or searched for. */
+  #keep(): void {
+    this.toggleAttribute("hx-morph-skip", true);
   }
 
   #select(link: Element | null): void {

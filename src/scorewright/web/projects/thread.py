@@ -49,7 +49,9 @@ def show_thread(
     caller: Viewer,
     tab: Literal["conversation", "scoring"] = "conversation",
     offset: Offset = 0,
+    id: str = "",
 ) -> Response:
+    thread_id = thread_id or id
     with db.read() as conn:
         project = projects.get(conn, caller.workspace_id, project_id)
         query = RunQuery(workspace_id=caller.workspace_id, project_ids=[project.id])
