@@ -1,13 +1,14 @@
 """Where each rule stands against its weekly limit, and the workspace's settings for limits."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
 
 from scorewright import clock
+from scorewright.db import dialect_of
 from scorewright.errors import Conflict, Invalid
 from scorewright.evaluators import model_choice
 from scorewright.rules import store as rules
@@ -32,11 +33,12 @@ class Standing:
     is_hit: bool
 
 
-def standings(conn: sa.Connection, workspace_id: str, found: Iterable[Rule]) -> dict[str, Standing]:
+def standings(conn: sa.Connection, workspace_id: str, found: Sequence[Rule]) -> dict[str, Standing]:
     workspace = workspaces.get(conn, workspace_id)
     by_rule = defaultdict(list)
-    this_week = days.select().where(days.c.workspace_id == workspace_id, days.c.day >= ledger.week_of(clock.now()))
-    for row in conn.execute(this_week):
+    is_theirs = dialect_of(conn).among(days.c.rule_id, [rule.id for rule in found])
+    query = sa.select(days.c.rule_id, days.c.spent, days.c.jobs, days.c.failed_jobs, days.c.held_under)
+    for row in conn.execute(query.where(is_theirs, days.c.day >= ledger.week_of(clock.now()))).all():
         by_rule[row.rule_id].append(row)
     return {rule.id: _standing(rule, workspace, by_rule[rule.id]) for rule in found}
 

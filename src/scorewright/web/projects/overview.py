@@ -48,7 +48,8 @@ def measures(conn: sa.Connection, project: Project, days: int) -> list[Measure]:
         of_traffic("Traces", lambda each: each.traces, formats.number, type="bar"),
         of_traffic("Error rate", error_rate, formats.percent, format="percent"),
         of_traffic("Mean latency", mean_latency, formats.duration),
-        of_traffic("Cost", lambda each: each.cost / NANO_PER_USD, formats.usd, type="bar", format="usd"),
+        # The sums cannot tell a free model from an unpriced one, so no cost is not shown as $0.
+        of_traffic("Cost", lambda each: each.cost / NANO_PER_USD or None, formats.usd, type="bar", format="usd"),
         *(_of_key(key, trend, scales[key], labels) for key, trend in most_given(by_key)[:_MAX_KEYS]),
     ]
 
