@@ -15,8 +15,8 @@ from benchmarks.harness import arguments, bench, report
 
 def sample_files(count):
     """About 500 bytes of text to an example."""
-    words = random.Random(0)
-    rows = [[" ".join(words.choices(workload.WORDS, k=36)) for _ in range(2)] for _ in range(count)]
+    words, vocabulary = random.Random(0), workload.TEXT.split()
+    rows = [[" ".join(words.choices(vocabulary, k=36)) for _ in range(2)] for _ in range(count)]
     table = io.StringIO()
     csv.writer(table).writerows([["question", "answer"], *rows])
     lines = (json.dumps({"inputs": {"question": question}, "outputs": {"answer": answer}}) for question, answer in rows)
