@@ -19,6 +19,12 @@ def box(page, name):
     return page.get_by_role("textbox", name=name, exact=True)
 
 
+def write_code(page, code):
+    """By keyboard, since `fill` selects in a way that the editor hears of too late."""
+    box(page, "Source code").press("ControlOrMeta+a")
+    page.keyboard.insert_text(code)
+
+
 def press(page, name):
     page.get_by_role("button", name=name, exact=True).click()
 
@@ -94,15 +100,16 @@ def test_errors_keep_the_code_and_a_second_try_makes_no_duplicate(page, ws):
     ws.add_run()
     page.goto(f"/evaluators/configure?type=code&project={ws.project()}")
     box(page, "Name").fill("Length")
-    box(page, "Source code").fill("def perform_eval(run):\n    return 1 / 0")
+    write_code(page, "def perform_eval(run):\n    return 1 / ")
+    press(page, "Use outputs.answer")
     press(page, "Test")
-    expect(page.locator("[data-result]")).to_contain_text("ZeroDivisionError")
+    expect(page.locator("[data-result]")).to_contain_text('return 1 / run["outputs"]["answer"]')
     box(page, "Filter").fill("oops:1")
     press(page, "Save")
     expect(page.locator("[data-error]")).to_contain_text("was saved, but could not be attached")
     assert_accessible(page)
 
-    box(page, "Source code").fill(LENGTH)
+    write_code(page, LENGTH)
     box(page, "Filter").fill("")
     page.get_by_label("Sampling rate").fill("25")
     save(page)
@@ -118,7 +125,7 @@ def test_an_edit_shows_where_it_applies_compares_and_yields_to_a_newer_one(page,
         ws.rule(evaluator, project)
     path = f"/platform/evaluators/{evaluator['id']}"
     page.goto(f"/evaluators/configure?evaluator={evaluator['id']}")
-    box(page, "Source code").fill(LENGTH.replace("}", " + 1}"))
+    write_code(page, LENGTH.replace("}", " + 1}"))
     press(page, "Save")
     dialog = page.get_by_role("dialog")
     expect(dialog.get_by_role("listitem")).to_have_text([re.compile("shop"), re.compile("blog")])

@@ -11,7 +11,7 @@ import type { FilterBox } from "./filter-box";
 import "./rows";
 import "./sample";
 import type { Sample } from "./sample";
-import { toastAfterLoad } from "./toasts";
+import { toast, toastAfterLoad } from "./toasts";
 import "./variables";
 
 /** The Configure Evaluator page. */
@@ -87,6 +87,7 @@ class Configure extends HTMLElement {
     }
     const editor = (chosen as Editor | null) ?? this.#form.editors.at(-1);
     if (!editor) return;
+    if (!chosen && !this.#form.variables) return toast("Put the cursor in the code first, where the field should go.");
     const name = this.#form.variables?.nameFor(path);
     const isFString = editor.closest("[data-row]")?.querySelector<HTMLSelectElement>('[data-own="template_format"]')?.value === "f-string";
     const text = !name ? expression : isFString ? `{${name}}` : `{{${name}}}`;
@@ -128,7 +129,11 @@ class Configure extends HTMLElement {
       this.#showEstimate(runs_read ? count : "There are no runs here yet.", forecast(estimate, noun, !llm_evaluator, Boolean(this.#setup.ruleId)));
       this.#sample.show(scope, recent_run_ids);
     };
-    this.#estimating.run(work, (error) => this.#showEstimate("", [], messageOf(error)), delayMs);
+    const failed = (error: unknown) => {
+      this.#showEstimate("", [], messageOf(error));
+      if (this.#sample.isEmpty) this.#sample.show(scope ?? {}, []);
+    };
+    this.#estimating.run(work, failed, delayMs);
   }
 
   #showEstimate(count: string, lines: HTMLElement[], problem = ""): void {

@@ -32,16 +32,21 @@ export class Sample extends HTMLElement {
     for (const work of [this.#loading, this.#rendering, this.#testing]) work.stop();
   }
 
+  get isEmpty(): boolean {
+    return !this.#shown;
+  }
+
   /** Stays on the run that is shown, if that still matches. */
   show(scope: Fields, runIds: string[]): void {
-    const kept = runIds.length ? runIds.indexOf(this.#runIds[this.#place]) : scope.dataset_id === this.#scope.dataset_id && !this.#runIds.length ? this.#place : 0;
+    const isSameExample = !runIds.length && !this.#runIds.length && scope.dataset_id === this.#scope.dataset_id;
+    const kept = isSameExample ? this.#place : runIds.indexOf(this.#runIds[this.#place]);
     [this.#scope, this.#runIds] = [scope, runIds];
     this.#load(Math.max(kept, 0));
   }
 
   render(): void {
     const into = this.querySelector("[data-rendered]");
-    if (!into || !this.#shown) return;
+    if (!into || this.isEmpty) return;
     const work = async (signal: AbortSignal) => {
       const { skipped, messages, passages } = await api("POST", "/api/platform/evaluators/preview", this.#trial(), signal);
       if (skipped) return into.replaceChildren(notice(`This one would be skipped. ${skipped}`, "warn"));
@@ -57,7 +62,7 @@ export class Sample extends HTMLElement {
     section.hidden = false;
     into.replaceChildren(make("p", { class: "muted" }, "Running…"));
     section.scrollIntoView({ block: "nearest" });
-    this.#isTestWaiting = !this.#shown;
+    this.#isTestWaiting = this.isEmpty;
     if (this.#isTestWaiting) return;
     this.#testing.run(
       async (signal) => into.replaceChildren(...outcome(await api("POST", "/api/platform/evaluators/test", this.#trial(), signal))),

@@ -42,8 +42,8 @@ class Draft(StrictBody):
         if self.dataset_id and self.group_by:
             raise Invalid("A dataset has no threads. Leave out group_by.")
         settings = self.model_dump(exclude={"session_id", "backfill_from", "evaluator_id", "llm_evaluator"})
-        times = dict.fromkeys(("active_since", "created_at", "updated_at"), now)
-        return Rule(id=ids.new(), workspace_id=workspace_id, project_id=self.session_id, name="", **settings | times)
+        settings.update(active_since=now, created_at=now, updated_at=now)
+        return Rule(id=ids.new(), workspace_id=workspace_id, project_id=self.session_id, name="", **settings)
 
     def definition(self) -> Definition | None:
         if self.llm_evaluator is None:

@@ -7,6 +7,7 @@ from fastapi import Request, Response
 from scorewright import filters
 from scorewright.api import money
 from scorewright.api.evaluators.drafts import Kind
+from scorewright.api.evaluators.templates import unusable_reasons
 from scorewright.api.services import Editor, Server
 from scorewright.api.wire import Id
 from scorewright.errors import Invalid
@@ -71,6 +72,7 @@ def show_form(
     if not saved and isinstance(definition, ModelDefinition):
         connection = connection or next(iter(gallery.chat_connections(connections)), None)
         fields["connection"] = None if connection == DEFAULT_NAME else connection
+    reasons = unusable_reasons(server, workspace_id, project, dataset, connection) if chosen and place else {}
     start = chosen.rule if chosen else _starting_settings(definition)
     return pages.render(
         request,
@@ -80,6 +82,7 @@ def show_form(
         fields=fields,
         saved=saved,
         template=chosen,
+        unusable=chosen and reasons.get(chosen.id),
         rule=edited,
         settings=_settings_of(edited) if edited else _new_settings(start),
         place=place,

@@ -1,8 +1,9 @@
 """The "+ Evaluator" panel: from scratch, tuned, from a template, or one that exists."""
 
-from typing import Any, Literal
+from collections.abc import Container
+from functools import partial
+from typing import Literal
 
-import sqlalchemy as sa
 from fastapi import Request, Response
 
 from scorewright.api.evaluators.templates import unusable_reasons
@@ -15,7 +16,7 @@ from scorewright.rules import store as rules
 from scorewright.scorers.models import DECISION_PROVIDERS
 from scorewright.web import pages
 from scorewright.web.configure import places
-from scorewright.workspaces.connections import DEFAULT_NAME, Saved
+from scorewright.workspaces.connections import DEFAULT_NAME, HOW_TO_SET_ONE, Saved
 
 routes = pages.router("/evaluators")
 
@@ -37,18 +38,19 @@ def show_gallery(
     workspace_id = caller.workspace_id
     with server.db.read() as conn:
         place = places.get(conn, workspace_id, project, dataset)
-        values = {"place": place, "places": places.choices(conn, workspace_id, place), "q": q}
+        choices = places.choices(conn, workspace_id, place)
         judges = chat_connections(server.scorers.connections.find(conn, workspace_id))
-        saved = (
-            sorted(evaluators.in_workspace(conn, workspace_id), key=lambda each: each.name.casefold()) if place else []
-        )
-        attached = _attached(conn, workspace_id, project, dataset) if place else set()
+        saved = evaluators.in_workspace(conn, workspace_id) if place else []
+        here = rules.find(conn, workspace_id, project_id=project, dataset_id=dataset) if place else []
+    attached = {rule.evaluator_id for rule in here}
+    render = partial(pages.render, place=place, q=q, attached=attached)
     if place and tab == "existing":
         found = [each for each in saved if q.casefold() in " ".join([each.name, *each.feedback_keys]).casefold()]
-        values |= {"found": found, "attached": attached, "offset": offset, "limit": _PAGE_SIZE}
-        return pages.render(request, "configure/existing.html", status_code=200, **values)
+        found.sort(key=lambda each: each.name.casefold())
+        return render(request, "configure/existing.html", found=found, offset=offset, limit=_PAGE_SIZE)
 
     connection = connection or next(iter(judges), None)
+    reasons = unusable_reasons(server, workspace_id, project, dataset, connection)
     tuned = [each for each in templates.all() if each.definition.type == "tuned"]
     # A tuned evaluator has nothing to set, so one copy serves every project.
     copies = {
@@ -56,16 +58,18 @@ def show_gallery(
         for template in tuned
         if (same := [each for each in saved if each.definition == template.definition])
     }
-    more: dict[str, Any] = {
-        "judges": judges,
-        "connection": connection,
-        "tuned": tuned,
-        "copies": copies,
-        "attached": attached,
-        "sections": _sections(q),
-        "reasons": unusable_reasons(server, workspace_id, project, dataset, connection),
-    }
-    return pages.render(request, "configure/gallery.html", status_code=200, **values | more)
+    return render(
+        request,
+        "configure/gallery.html",
+        places=choices,
+        judges=judges,
+        connection=connection,
+        tuned=tuned,
+        copies=copies,
+        sections=_sections(q, reasons),
+        # One notice says how to add a model, in place of every judge's card.
+        reasons={name: reason.replace(HOW_TO_SET_ONE, "") for name, reason in reasons.items()},
+    )
 
 
 def chat_connections(found: list[Saved]) -> list[str]:
@@ -74,13 +78,7 @@ def chat_connections(found: list[Saved]) -> list[str]:
     return sorted(names, key=lambda name: name != DEFAULT_NAME)
 
 
-def _attached(
-    conn: sa.Connection, workspace_id: str, project_id: str | None, dataset_id: str | None
-) -> set[str | None]:
-    return {rule.evaluator_id for rule in rules.find(conn, workspace_id, project_id=project_id, dataset_id=dataset_id)}
-
-
-def _sections(text: str) -> dict[str, list[Template]]:
+def _sections(text: str, unusable: Container[str]) -> dict[str, list[Template]]:
     """A search lists each template once. Without one, the tuned evaluators have their own place above."""
     found = templates.search(text)
     sections: dict[str, list[Template]] = {}
@@ -89,4 +87,4 @@ def _sections(text: str) -> dict[str, list[Template]]:
         sections["Recommended"] = [each for each in found if each.is_recommended]
     for each in found:
         sections.setdefault(each.category, []).append(each)
-    return sections
+    return {title: sorted(each, key=lambda one: one.id in unusable) for title, each in sections.items()}

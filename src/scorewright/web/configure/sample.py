@@ -1,6 +1,7 @@
 """The run, thread or example that is shown beside a definition."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import sqlalchemy as sa
@@ -42,7 +43,7 @@ def show_run(
     if isinstance(document, Skipped):
         return pages.render(request, "configure/sample.html", run=run, fields=[], note=document.reason, typed=None)
     if thread:
-        fields = [outline.of(view, view, f"ctx.{view}", document[view]) for view in _VIEWS]
+        fields = [_as_text(outline.of(view, view, "", document[view]), f"ctx.{view}") for view in _VIEWS]
         fields.append(Field("trajectory", "trajectory", "ctx.trajectory", "The messages of its model and tool runs"))
     else:
         fields = list(_fields(document["run"], document["example"]))
@@ -75,7 +76,7 @@ def show_typed(request: Request, db: Db, caller: Editor, dataset: Id | None = No
         note = "No experiment has a matching run, so this is an example, with its reference standing in for outputs."
     else:
         run = {"inputs": {"question": "Where is my order?"}, "outputs": {"answer": "It ships today."}}
-        note = "There is no matching run to show, so this one is made up."
+        note = "This run is made up. For real ones, choose a project or dataset with runs that match."
     typed = run | {"reference": example and example["outputs"], "total": total}
     fields = list(_fields(run, example))
     return pages.render(request, "configure/sample.html", run=None, fields=fields, note=note, typed=typed)
@@ -87,6 +88,11 @@ def _read(conn: sa.Connection, run: Run, thread: bool, stats: bool) -> Any:
     reader = JudgeDefinition.model_validate({"messages": [{"template": template}], "feedback": [{"key": "any"}]})
     [subject] = subjects.of_runs(conn, Reading(reader, stats, bool(run.reference_example_id), thread), [run])
     return subject if isinstance(subject, Skipped) else jsontext.loads(subject.document)
+
+
+def _as_text(field: Field, expression: str) -> Field:
+    """Code gets a view of a thread as one text, with no parts to name."""
+    return replace(field, expression=expression, children=tuple(_as_text(each, expression) for each in field.children))
 
 
 def _fields(run: dict[str, Any], example: dict[str, Any] | None) -> Iterator[Field]:
