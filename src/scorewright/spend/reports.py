@@ -1,6 +1,6 @@
 """Seven days of spend, grouped, beside the seven before."""
 
-from collections import Counter, namedtuple
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -12,9 +12,6 @@ from scorewright.spend import ledger
 from scorewright.spend.tables import days
 
 Grouping = Literal["evaluator", "resource", "run_rule"]
-
-# Its fields are read several times faster than those of SQLAlchemy's rows.
-_Day = namedtuple("_Day", days.c.keys())  # type: ignore[misc]
 
 _KEYS: dict[Grouping, Callable[[Any], str]] = {
     "evaluator": lambda row: row.evaluator_id,
@@ -44,7 +41,7 @@ def week(
     fortnight = (days.c.day >= start - ledger.WEEK) & (days.c.day < start + ledger.WEEK)
     query = days.select().where(days.c.workspace_id == workspace_id, fortnight).order_by(days.c.day.desc())
     groups: dict[str, Group] = {}
-    for row in filter(is_wanted, map(_Day._make, conn.execute(query).all())):
+    for row in filter(is_wanted, conn.execute(query).all()):
         if (group := groups.get(key := _KEYS[grouping](row))) is None:
             group = groups[key] = Group(row)
         group.rule_ids.add(row.rule_id)

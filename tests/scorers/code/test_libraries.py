@@ -68,9 +68,8 @@ def perform_eval(run):
 """
 
 
-def test_the_standard_library_numpy_and_jsonschema_work(tier, each_tier):
-    if tier is Tier.MONTY:
-        pytest.skip("Monty has no packages")
+@pytest.mark.parametrize("tier", [Tier.LANDLOCK, Tier.SECCOMP], indirect=True)
+def test_the_standard_library_numpy_and_jsonschema_work(each_tier):
     outcome = each_tier.score(STANDARD)
     assert values(outcome) == {
         "thread": 3,
@@ -87,9 +86,8 @@ def test_the_standard_library_numpy_and_jsonschema_work(tier, each_tier):
     assert outcome.log == {"output": "WARNING:root:logged\n"}
 
 
-def test_the_science_extra_works(tier, each_tier):
-    if tier is Tier.MONTY:
-        pytest.skip("Monty has no packages")
+@pytest.mark.parametrize("tier", [Tier.LANDLOCK, Tier.SECCOMP], indirect=True)
+def test_the_science_extra_works(each_tier):
     outcome = each_tier.score(SCIENCE)
     assert values(outcome) == {
         "clustered": 1,

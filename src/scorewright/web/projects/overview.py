@@ -27,7 +27,7 @@ class Measure:
     points: Sequence[float | None]
     chart: dict[str, Any]
     tone: str = "neutral"
-    is_lower_better: bool = False
+    is_lower_better: bool | None = None
 
 
 def measures(conn: sa.Connection, project: Project, days: int) -> list[Measure]:

@@ -18,14 +18,16 @@ _SHOWN = tuple(feedback.c[name] for name in ("key", "score", "label", "value", "
 
 @dataclass(frozen=True)
 class Scale:
-    """A key with no configuration runs from 0 to 1, and high is good."""
+    """From 0 to 1 unless configured. A key with no direction gets no colour, since a guess could mislead."""
 
     low: float = 0
     high: float = 1
-    is_lower_better: bool = False
+    is_lower_better: bool | None = None
 
     def tone(self, score: object) -> str:
-        if not isinstance(score, int | float) or not self.low <= score <= self.high or self.low == self.high:
+        if self.is_lower_better is None or not isinstance(score, int | float):
+            return "neutral"
+        if not self.low <= score <= self.high or self.low == self.high:
             return "neutral"
         share = (self.high - score if self.is_lower_better else score - self.low) / (self.high - self.low)
         return "good" if share >= _GOOD_SHARE else "bad" if share <= _BAD_SHARE else "warn"
@@ -64,7 +66,7 @@ def scales(conn: sa.Connection, workspace_id: str, keys: Collection[str]) -> def
         config = stored.config
         values = [category["value"] for category in config.get("categories") or ()] or [0, 1]
         low, high = config.get("min", min(values)), config.get("max", max(values))
-        found[stored.key] = Scale(low, high, bool(stored.is_lower_score_better))
+        found[stored.key] = Scale(low, high, stored.is_lower_score_better)
     return found
 
 
