@@ -78,7 +78,7 @@ def configure(
     return workspace
 
 
-def _standing(rule: Rule, workspace: Workspace, rows: Sequence[sa.Row[Any]]) -> Standing:
+def _standing(rule: Rule, workspace: Workspace, rows: Sequence[Any]) -> Standing:
     jobs, failed_jobs = sum(row.jobs for row in rows), sum(row.failed_jobs for row in rows)
     if rule.model_definition is None or not workspace.tracks_spend:
         return Standing(None, jobs, failed_jobs, None, False)

@@ -17,7 +17,7 @@ from scorewright.traces.queries import RunQuery
 from scorewright.traces.run import Run
 from scorewright.workspaces.connections import Connections
 
-_RECENT_RUNS = 1000
+_RECENT_RUNS = 500
 _RECENT_TURNS = 50
 _WITHOUT_AUDIO = ("anthropic", "bedrock")
 _MEDIA: tuple[Need, ...] = ("image", "audio")
