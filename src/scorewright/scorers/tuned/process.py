@@ -32,7 +32,9 @@ _ENVIRONMENT = {
 
 def check_installed() -> None:
     if not all(map(find_spec, _MODULES)):
-        raise Invalid('Tuned evaluators need the "local" extra. In the Scorewright checkout, run: pip install ".[local]"')
+        raise Invalid(
+            'Tuned evaluators need the "local" extra. In the Scorewright checkout, run: pip install ".[local]"'
+        )
 
 
 class TunedModels:
