@@ -69,7 +69,7 @@ def in_thread(settings):
 
 def clean_environment(**variables):
     """Nothing of the developer's own set-up, so that no SDK is pointed anywhere but where the test says."""
-    prefixes = ("SCOREWRIGHT_", "LANGSMITH_", "LANGCHAIN_", "OTEL_")
+    prefixes = ("SCOREWRIGHT_", "LANGSMITH_", "LANGCHAIN_", "OTEL_", "PYTEST_")
     return {name: value for name, value in os.environ.items() if not name.startswith(prefixes)} | variables
 
 
