@@ -90,14 +90,16 @@ def _conditions(conn: sa.Connection, dataset: Dataset, query: ResultQuery) -> li
     dialect, workspace_id = dialect_of(conn), dataset.workspace_id
     first, *_ = [get(conn, dataset, each) for each in dict.fromkeys(query.experiment_ids)]
     example_id = runs.c.reference_example_id
-    found = roots(workspace_id, query.experiment_ids, query.example_ids).conditions(dialect)
+    # Implied by the rest, but without it SQLite passes over the partial index and reads every run of the store.
+    has_example = example_id.is_not(None)
+    found = [has_example, *roots(workspace_id, query.experiment_ids, query.example_ids).conditions(dialect)]
     found.append(sa.exists().where(examples.c.id == example_id, examples.c.workspace_id == workspace_id))
     for experiment_id, selections in query.run_filters.items():
         if experiment_id not in query.experiment_ids:
             raise Invalid(f"There are filters for {experiment_id}, which is not among the experiments asked for.")
         passes = [condition for selection in selections for condition in selection.conditions(dialect)]
         passing = sa.select(example_id).where(*roots(workspace_id, [experiment_id]).conditions(dialect), *passes)
-        found.append(example_id.in_(passing.correlate(None)))
+        found.append(example_id.in_(passing.where(has_example).correlate(None)))
     if query.example_filters:
         as_of = references.pinned_version(conn, first) or versions.LATEST
         kept = ExampleQuery(
