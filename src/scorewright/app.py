@@ -19,6 +19,7 @@ from scorewright.engine import Engine, housekeeping
 from scorewright.engine.courier import Courier
 from scorewright.engine.scorers import Scorers
 from scorewright.errors import Invalid
+from scorewright.insights import background
 from scorewright.rules.webhooks import Sender
 from scorewright.rules.webhooks.addresses import Policy
 from scorewright.scorers.code import Limits, Sandbox
@@ -82,6 +83,7 @@ async def scoring(services: Services) -> AsyncIterator[None]:
         async with (
             courier.running(),
             housekeeping.running(services.db),
+            background.running(services.db, services.scorers, services.secret_key, services.settings),
             Engine(services.db, services.scorers, services.settings).running(),
         ):
             yield

@@ -7,7 +7,9 @@ from importlib.metadata import version
 from fastapi import FastAPI
 
 from scorewright.api import (
+    alerts,
     attachments,
+    audits,
     composites,
     datasets,
     failures,
@@ -15,9 +17,13 @@ from scorewright.api import (
     feedback_configs,
     info,
     ingest,
+    issues,
+    operations,
+    people,
     projects,
     prompts,
     retention,
+    review,
     spend,
     trends,
 )
@@ -34,6 +40,12 @@ from scorewright.api.workspace import account, connections, prices, secrets, set
 _PARTS = (
     ingest,
     info,
+    operations,
+    issues,
+    alerts,
+    review,
+    audits,
+    people,
     backfills,
     deliveries,
     estimates,

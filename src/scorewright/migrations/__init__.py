@@ -14,12 +14,12 @@ if TYPE_CHECKING:
     from alembic.config import Config
 
 _FOLDER = Path(__file__).parent
-_FEATURES = ("workspaces", "traces", "evaluators", "datasets", "rules", "composites", "spend")
 
 
 def schema() -> sa.MetaData:
-    for feature in _FEATURES:
-        import_module(f"scorewright.{feature}.tables")
+    package = _FOLDER.parent
+    for path in sorted(package.glob("*/**/tables.py")):
+        import_module(".".join(path.relative_to(package.parent).with_suffix("").parts))
     return metadata
 
 

@@ -10,11 +10,25 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from scorewright.api import cookies, gate
 from scorewright.api.services import Services
-from scorewright.web import assets, configure, datasets, evaluators, failures, projects, settings, sign_in
+from scorewright.web import (
+    alerts,
+    assets,
+    audits,
+    configure,
+    datasets,
+    evaluators,
+    failures,
+    issues,
+    people,
+    projects,
+    review,
+    settings,
+    sign_in,
+)
 
-_PARTS = (sign_in, configure, evaluators, projects, datasets, settings)
+_PARTS = (sign_in, people, issues, alerts, review, audits, configure, evaluators, projects, datasets, settings)
 _API_ONLY = re.compile(r"/(api|v1)/")
-_PAGE_ONLY = re.compile(r"/|/(login|logout|switch|static|evaluators|projects|o)(/.*)?")
+_PAGE_ONLY = re.compile(r"/|/(login|logout|switch|static|evaluators|projects|review|alerts|o)(/.*)?")
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src 'self' data: blob:; "

@@ -1,0 +1,5 @@
+"""Alerts and their notices."""
+
+from scorewright.api.wire import router
+
+routes = router("Alerts")

@@ -1,0 +1,5 @@
+"""How far a judge can be trusted."""
+
+from scorewright.api.wire import router
+
+routes = router("Audits")

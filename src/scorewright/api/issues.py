@@ -1,0 +1,5 @@
+"""A project's recurring problems."""
+
+from scorewright.api.wire import router
+
+routes = router("Issues")

@@ -1,0 +1,5 @@
+"""Readiness and metrics."""
+
+from scorewright.api.wire import router
+
+routes = router("Operations")

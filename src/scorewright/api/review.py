@@ -1,0 +1,5 @@
+"""Annotation queues."""
+
+from scorewright.api.wire import router
+
+routes = router("Review")

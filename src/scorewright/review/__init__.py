@@ -1,0 +1,1 @@
+"""Queues of runs for people to label."""

@@ -1,0 +1,5 @@
+"""The pages of alerts."""
+
+from fastapi import APIRouter
+
+routes = APIRouter()

@@ -1,0 +1,5 @@
+"""The pages of audits."""
+
+from fastapi import APIRouter
+
+routes = APIRouter()

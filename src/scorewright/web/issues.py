@@ -1,0 +1,5 @@
+"""The pages of issues."""
+
+from fastapi import APIRouter
+
+routes = APIRouter()

@@ -1,0 +1,5 @@
+"""The pages of people."""
+
+from fastapi import APIRouter
+
+routes = APIRouter()

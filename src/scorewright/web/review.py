@@ -1,0 +1,5 @@
+"""The pages of review."""
+
+from fastapi import APIRouter
+
+routes = APIRouter()
