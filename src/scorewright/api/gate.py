@@ -19,7 +19,7 @@ from scorewright.workspaces.access import Caller
 # Depending on its version and on how the endpoint ends, an SDK sends /v1, /api/v1, /api/v1/v1 or /v1/api/v1.
 _PREFIXES = re.compile(r"(?:/api(?=/)|/v1(?=/))*")
 # The last two carry their own proof, a signature or a token, because their callers cannot send a key.
-_PUBLIC = re.compile(r"/info|/health|/attachments/.+|/feedback/tokens/[^/]+")
+_PUBLIC = re.compile(r"/info|/health|/ready|/attachments/.+|/feedback/tokens/[^/]+")
 _KEY_CACHE_SECONDS = 1
 
 
