@@ -29,6 +29,8 @@ class Settings(BaseSettings):
     public_url: str | None = None
     log_format: Literal["text", "json"] = "text"
     log_level: Literal["debug", "info", "warning", "error"] = "warning"
+    monitor_address: str | None = None
+    trusted_proxies: Words = ("127.0.0.1", "::1")
 
     oidc_issuer: str | None = None
     oidc_client_id: str | None = None

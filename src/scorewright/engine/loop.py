@@ -25,7 +25,7 @@ from scorewright.traces import changes
 
 # Wake-ups do the work. This catches delays and leases that end, and other processes on the same SQLite file.
 _POLL_SECONDS = 0.5
-_DRAIN_SECONDS = 5
+_DRAIN_SECONDS = 15
 
 logger = logging.getLogger(__name__)
 
@@ -131,7 +131,9 @@ class Engine:
         seconds = self._settings.lease_seconds
         while True:
             await asyncio.sleep(seconds / 3)
-            with suppress(Unavailable):
+            try:
                 if leased := self._lanes.leased:
                     await asyncio.to_thread(self._db.commit, jobs.renew, leased, seconds)
                 await asyncio.to_thread(self._cashier.upkeep)
+            except Exception as error:
+                logger.warning("Leases were not renewed: %s", error, exc_info=not isinstance(error, Unavailable))
