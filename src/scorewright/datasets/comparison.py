@@ -52,14 +52,14 @@ class Comparison:
 def compare(
     conn: sa.Connection, dataset: Dataset, baseline_id: str, candidate_id: str, *, max_worse: int | None = None
 ) -> list[Comparison]:
-    baseline, candidate = (_scores(conn, dataset, each) for each in (baseline_id, candidate_id))
+    baseline, candidate = (scores_by_example(conn, dataset, each) for each in (baseline_id, candidate_id))
     keys = sorted(baseline.keys() | candidate.keys())
     configs = feedback_configs.find(conn, dataset.workspace_id, keys=keys)
     low_is_good = {config.key for config in configs if config.is_lower_score_better}
     return [_compare(key, baseline.get(key, {}), candidate.get(key, {}), key in low_is_good, max_worse) for key in keys]
 
 
-def _scores(conn: sa.Connection, dataset: Dataset, experiment_id: str) -> dict[str, dict[str, float]]:
+def scores_by_example(conn: sa.Connection, dataset: Dataset, experiment_id: str) -> dict[str, dict[str, float]]:
     """By key and example. A run with two scores for a key counts once among the repetitions."""
     experiments.get(conn, dataset, experiment_id)
     is_row = experiments.roots(dataset.workspace_id, [experiment_id]).conditions(dialect_of(conn))
@@ -73,8 +73,8 @@ def _scores(conn: sa.Connection, dataset: Dataset, experiment_id: str) -> dict[s
         by_run[key, example_id, seq].append(score)
     by_key: defaultdict[str, defaultdict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for (key, example_id, _), scores in by_run.items():
-        by_key[key][example_id].append(_mean(scores))
-    return {key: {each: _mean(scores) for each, scores in rows.items()} for key, rows in by_key.items()}
+        by_key[key][example_id].append(mean(scores))
+    return {key: {each: mean(scores) for each, scores in rows.items()} for key, rows in by_key.items()}
 
 
 def _compare(
@@ -92,9 +92,9 @@ def _compare(
         pairs=len(pairs),
         only_in_baseline=len(baseline) - len(pairs),
         only_in_candidate=len(candidate) - len(pairs),
-        baseline_mean=_mean([pair.baseline for pair in pairs]) if pairs else None,
-        candidate_mean=_mean([pair.candidate for pair in pairs]) if pairs else None,
-        difference=_mean(differences) if pairs else None,
+        baseline_mean=mean([pair.baseline for pair in pairs]) if pairs else None,
+        candidate_mean=mean([pair.candidate for pair in pairs]) if pairs else None,
+        difference=mean(differences) if pairs else None,
         interval=interval,
         verdict="better" if least > 0 else "worse" if most < 0 else "unclear",
         better_count=sum(good * each > 0 for each in differences),
@@ -109,7 +109,7 @@ def _pair(example_id: str, baseline: float, candidate: float) -> Pair:
     return Pair(example_id, baseline, candidate, 0.0 if is_tie else candidate - baseline)
 
 
-def _mean(values: Collection[float]) -> float:
+def mean(values: Collection[float]) -> float:
     # Dividing first keeps the sum of the largest floats finite.
     return sum(value / len(values) for value in values) if len(set(values)) > 1 else next(iter(values))
 
@@ -119,9 +119,10 @@ def _interval(differences: Collection[float]) -> tuple[float, float] | None:
     count = len(differences)
     if count < 2:
         return None
-    mean = _mean(differences)
-    margin = t_quantile(count - 1) * math.hypot(*(each - mean for each in differences)) / math.sqrt(count * (count - 1))
-    return (mean - margin, mean + margin) if math.isfinite(margin) else None
+    centre = mean(differences)
+    spread = math.hypot(*(each - centre for each in differences))
+    margin = t_quantile(count - 1) * spread / math.sqrt(count * (count - 1))
+    return (centre - margin, centre + margin) if math.isfinite(margin) else None
 
 
 @lru_cache(maxsize=256)

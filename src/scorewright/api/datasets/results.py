@@ -14,7 +14,7 @@ from scorewright.api.datasets.shapes import Readable
 from scorewright.api.reads import shapes as run_shapes
 from scorewright.api.services import Db, Editor
 from scorewright.api.wire import Body, Id, Ids, Reply, StrictBody, Time, offset_of, router
-from scorewright.datasets import comparison, experiments, store
+from scorewright.datasets import comparison, experiments, scorecard, store
 from scorewright.datasets.experiments import Comparative, Result, ResultQuery
 from scorewright.datasets.store import Dataset
 from scorewright.errors import Invalid
@@ -161,6 +161,11 @@ def compare_experiments(
     dataset: Readable, baseline: Id, candidate: Id, db: Db, limit: Annotated[int, Query(ge=0, lt=2**31)] = 100
 ) -> Reply:
     return Reply(db.query(comparison.compare, dataset, baseline, candidate, max_worse=limit))
+
+
+@routes.get("/datasets/{dataset_id}/scorecard")
+def read_scorecard(dataset: Readable, experiment: Id, db: Db) -> Reply:
+    return Reply(db.query(scorecard.of, dataset, experiment))
 
 
 @routes.post("/datasets/comparative")

@@ -1,0 +1,87 @@
+"""What commands print. Results go to standard output, and all else to standard error.
+
+Names, comments and errors are written by users and models, so they are never read as markup, and their control
+characters are spelled out.
+"""
+
+import json
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from enum import IntEnum
+from typing import Annotated
+
+import typer
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
+
+# Controls but for tab and line feed, the overrides that reorder text, and surrogates, which cannot be encoded.
+_UNSAFE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+class Exit(IntEnum):
+    """2 is Typer's, for a wrong command line."""
+
+    ERROR = 1
+    FAILED = 3
+    """The command worked, and what it checked is not well."""
+    INCOMPLETE = 4
+
+
+def safe(value: object) -> str:
+    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], str(value))
+
+
+def one_line(value: object, width: int | None = None) -> str:
+    text = " ".join(str(value).split())
+    return safe(text if width is None or len(text) <= width else f"{text[: width - 1]}…")
+
+
+def say(text: str, colour: str | None = None) -> None:
+    typer.secho(safe(text), fg=colour)
+
+
+def note(text: str) -> None:
+    typer.echo(safe(text), err=True)
+
+
+def emit(value: object, *, indent: int | None = 2) -> None:
+    typer.echo(json.dumps(value, indent=indent))
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def dollars(usd: float | None) -> str:
+    if usd is None:
+        return ""
+    return f"${usd:,.2f}" if usd == 0 or usd >= 0.1 else f"${usd:.4f}"
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    from rich.cells import cell_len
+
+    cells = [list(headings), *(["" if cell is None else one_line(cell) for cell in row] for row in rows)]
+    # Nothing is cut or wrapped, so that an id can be copied and a row found with grep.
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    head, *body = [
+        "  ".join(cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)).rstrip()
+        for row in cells
+    ]
+    typer.echo("\n".join([typer.style(head, bold=True), *body]))
+
+
+@contextmanager
+def progress(label: str) -> Iterator[Callable[[float, float | None], None]]:
+    """Gives a function to call with the work done and the total. Only a terminal shows the bar."""
+    if not sys.stderr.isatty():
+        yield lambda done, total: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(label, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
