@@ -109,7 +109,8 @@ def get(conn: sa.Connection, workspace_id: str, example_id: str, *, as_of: str |
         held = revisions.held_at(versions.resolve(conn, dataset_id, as_of))
         for revision in revisions.where(conn, named, held):
             return revision
-    raise NotFound(f"There is no example {example_id}{' in that version' if as_of else ''}.")
+    # The TypeScript SDK's Jest and Vitest integrations create an example only if the error says "not found".
+    raise NotFound(f"Example {example_id} was not found{' in that version' if as_of else ''}.")
 
 
 def splits(conn: sa.Connection, dataset: Dataset, as_of: int) -> list[str]:
