@@ -3,12 +3,12 @@
 from typing import Annotated, Any, Literal
 
 import sqlalchemy as sa
-from fastapi import Path
+from fastapi import Path, Query
 from pydantic import Field
 
 from scorewright import clock
 from scorewright.api.services import Db, Editor, Server, Viewer
-from scorewright.api.wire import Body, Id, Limit, Offset, Reply, Texts, checked, router
+from scorewright.api.wire import Body, Id, Limit, Offset, Reply, Texts, Unsupported, checked, router
 from scorewright.errors import Invalid
 from scorewright.evaluators import prompts
 from scorewright.evaluators.prompts import Commit, Prompt
@@ -24,7 +24,14 @@ def _own(owner: str) -> str:
     return owner
 
 
+def _prompt_only(repo_type: str) -> str:
+    if repo_type != "prompt":
+        raise Invalid("This server keeps prompts, and no agents, skills or files.")
+    return repo_type
+
+
 Owner = Annotated[str, checked(_own), Path()]
+RepoType = Annotated[str, checked(_prompt_only)]
 
 
 class PromptChanges(Body):
@@ -33,10 +40,12 @@ class PromptChanges(Body):
     tags: list[str] | None = None
     is_archived: bool | None = None
     is_public: Literal[False] = Field(default=False, exclude=True)
+    restricted_mode: Literal[False] = Field(default=False, exclude=True)
 
 
 class NewPrompt(PromptChanges):
     repo_handle: str = Field(exclude=True)
+    repo_type: RepoType = Field(default="prompt", exclude=True)
 
 
 class NewCommit(Body):
@@ -63,6 +72,12 @@ def list_prompts(
     query: str = "",
     tags: Texts = None,
     is_public: bool = False,
+    has_commits: bool = False,
+    repo_type: RepoType = "prompt",
+    repo_types: Annotated[list[RepoType] | None, Query()] = None,
+    tag_value_id: Unsupported = None,
+    tenant_handle: Unsupported = None,
+    upstream_repo_handle: Unsupported = None,
     is_archived: Literal["true", "false", "allow"] = "false",
     sort_field: str = "updated_at",
     sort_direction: Literal["asc", "desc"] = "desc",
@@ -77,6 +92,7 @@ def list_prompts(
             if not is_public
             and is_archived in ("allow", str(prompt.is_archived).lower())
             and set(tags or ()) <= set(prompt.tags)
+            and (not has_commits or prompts.history(conn, prompt, limit=1))
             and any(
                 query.casefold() in text.casefold() for text in (prompt.handle, prompt.description or "", *prompt.tags)
             )
@@ -126,9 +142,14 @@ def push_commit(owner: Owner, handle: str, body: NewCommit, server: Server, call
 
 
 @routes.get("/commits/{owner}/{handle}")
-def list_commits(owner: Owner, handle: str, db: Db, caller: Viewer, limit: Limit = 100, offset: Offset = 0) -> Reply:
+def list_commits(
+    owner: Owner, handle: str, db: Db, caller: Viewer, tag: str = "", limit: Limit = 100, offset: Offset = 0
+) -> Reply:
     with db.read() as conn:
         prompt = prompts.get(conn, caller.workspace_id, handle)
+        if tag:
+            tagged = [_commit(prompts.resolve(conn, prompt, tag))] if tag in prompt.commit_tags else []
+            return Reply({"commits": tagged[offset:], "total": len(tagged)})
         found = prompts.history(conn, prompt, limit=limit, offset=offset)
         return Reply({"commits": list(map(_commit, found)), "total": _shown(conn, prompt)["num_commits"]})
 
