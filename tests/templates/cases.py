@@ -73,6 +73,8 @@ CASES = {
         says(None, "Paris"),
     ],
     "text_similarity": [
+        gives(1, {"回答": "满99元包邮。"}, {"回答": "满99元包邮。", "要点": "99元"}),
+        gives(1, {"回答": "满99元包邮。", "来源": "运费规定"}, {"回答": "满99元包邮。"}),
         says(1, "It ships today!", "it ships today"),
         says(0.6, "It ships today", "It ships tomorrow"),
         says(0.6, "dog bites man", "man bites dog"),

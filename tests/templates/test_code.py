@@ -95,6 +95,18 @@ def test_scanners_finish_on_long_text_that_nearly_matches_everywhere(scored):
         assert result["status"] == "scored", (name, result)
 
 
+@pytest.mark.parametrize("name", ["exact_match", "text_similarity"])
+def test_an_answer_is_not_compared_with_all_the_fields_of_a_reference(scored, name):
+    ws, rules, _ = scored
+    given = {
+        "test_outputs": {"answer": "满99元包邮。"},
+        "test_reference_outputs": {"回答": "满99元包邮。", "要点": "99元"},
+    }
+    result = ws.post("/platform/evaluators/test", {"evaluator_id": rules[name]["evaluator_id"]} | given)
+    assert result["status"] == "failed"
+    assert "Which field of the reference is the answer: 回答, 要点?" in result["reason"]
+
+
 def test_a_schema_set_at_the_top_checks_text_and_returned_objects_alike(ws):
     schema = {"type": "object", "properties": {"answer": {"type": "integer"}}, "required": ["answer"]}
     code = templates.get("json_schema").definition.code

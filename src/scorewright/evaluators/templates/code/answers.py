@@ -24,6 +24,20 @@ def answer_of(outputs):
     return unwrapped(next(iter(outputs.values()))) if len(outputs) == 1 else outputs
 
 
+def answer_and_reference(outputs, reference):
+    """Like with like: a single value is never compared with all the fields of the other side."""
+    pair = [answer_of(outputs), answer_of(reference)]
+    for at, fields in enumerate((outputs, reference)):
+        other = pair[1 - at]
+        if fields and pair[at] is fields and other is not None and not isinstance(other, dict):
+            shared = [name for name in outputs if name in reference]
+            if len(shared) != 1:
+                side, names = ("outputs", "reference")[at], ", ".join(list(fields)[:20])
+                raise ValueError(f"Which field of the {side} is the answer: {names}? Add it to ANSWER_FIELDS.")
+            return [unwrapped(outputs[shared[0]]), unwrapped(reference[shared[0]])]
+    return pair
+
+
 def unwrapped(value):
     """The reply's text if the value holds messages, and otherwise the value. A reply that only calls tools is None."""
     messages = messages_in(value)

@@ -1,6 +1,6 @@
 """True when the answer equals the reference. A run with no answer does not match."""
 
-from .answers import answer_of, unwrapped
+from .answers import answer_and_reference, answer_of, unwrapped
 from .messages import messages_in
 
 IGNORE_CASE = False
@@ -16,10 +16,10 @@ def perform_eval(run, example):
         wrong = [name for name in reference if not same(unwrapped(outputs[name]), unwrapped(reference[name]))]
         comment = f"Differs from the reference in: {', '.join(wrong[:20])}." if wrong else "Equals the reference."
         return {"exact_match": not wrong, "comment": comment}
-    answer = answer_of(outputs)
+    answer, expected = answer_and_reference(outputs, reference)
     if answer is None:
         return {"exact_match": False, "comment": "The run has no answer."}
-    matches = same(answer, answer_of(reference))
+    matches = same(answer, expected)
     return {"exact_match": matches, "comment": "Equals the reference." if matches else "Differs from the reference."}
 
 

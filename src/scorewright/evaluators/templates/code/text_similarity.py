@@ -5,7 +5,7 @@ It compares wording, and knows nothing of meaning. A run with no answer scores 0
 
 import re
 
-from .answers import answer_of, as_text
+from .answers import answer_and_reference, as_text
 
 IGNORE_CASE = True
 
@@ -15,7 +15,7 @@ WORD = re.compile(rf"[^\W{UNSPACED}]+|[{UNSPACED}]")
 
 
 def perform_eval(run, example):
-    answer, reference = answer_of(run["outputs"]), answer_of((example or {}).get("outputs"))
+    answer, reference = answer_and_reference(run["outputs"], (example or {}).get("outputs"))
     if reference is None:
         return {"text_similarity": None, "comment": "There is no reference to compare with."}
     if answer is None:
