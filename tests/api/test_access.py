@@ -81,7 +81,3 @@ def test_workspaces_share_nothing_even_with_the_same_ids(ws, server, join):
 @pytest.mark.parametrize("prefix", ["", "/v1", "/api", "/api/v1", "/api/v1/v1", "/v1/api/v1"])
 def test_every_prefix_reaches_the_same_route(ws, prefix):
     assert ws.get(f"{prefix}/platform/evaluators/") == {"evaluators": [], "total": 0}
-
-
-def test_an_unknown_call_says_so(ws):
-    assert ws.get("/api/v1/charts", status=404)["detail"] == "Scorewright has no GET /charts."

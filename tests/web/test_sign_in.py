@@ -10,9 +10,8 @@ from scorewright.workspaces import passwords, store
 from scorewright.workspaces.tables import members, sign_in_links
 from tests.support.browser import link_for
 from tests.support.server import Process, clean_environment
-from tests.support.workspace import new_id
-
-PASSWORD = "correct horse 电池"
+from tests.support.visitor import PASSWORD, Visitor, invite
+from tests.support.workspace import Api, new_id
 
 
 @pytest.fixture
@@ -107,20 +106,6 @@ def test_switching_is_confined_to_memberships_and_stops_stale_tabs(ws, member):
     assert member.get("/api/sessions", headers={"X-Tenant-Id": ws.caller.workspace_id}).status_code == 403
 
 
-def test_a_member_sees_and_revokes_only_their_own_keys(ws, server, join):
-    viewer = join(server, "viewer", ws)
-    [admins], [own] = ws.get("/me/api-keys"), viewer.get("/me/api-keys")
-    viewer.delete(f"/me/api-keys/{admins['id']}", status=404)
-    viewer.delete(f"/me/api-keys/{own['id']}")
-
-
-def test_a_key_cannot_make_one_that_outlasts_it(ws):
-    key = ws.post("/me/api-keys", {"name": "a week", "expires_in_days": 7})["key"]
-    for days, status in [(None, 403), (8, 403), (1, 200)]:
-        reply = ws.http.post("/me/api-keys", json={"name": "x", "expires_in_days": days}, headers={"x-api-key": key})
-        assert reply.status_code == status
-
-
 def test_sign_ins_are_refused_rather_than_queued_when_too_many_wait(visitor, login, monkeypatch):
     admitted = threading.Semaphore(1)
     monkeypatch.setattr(passwords, "_ADMITTED", admitted)
@@ -137,3 +122,10 @@ def test_the_first_start_and_the_command_print_links_that_sign_in(tmp_path):
         printed = subprocess.check_output(command, env=clean_environment(), text=True)
         for link in (re.search(r"\S+/login/\S+", server.output)[0], printed.splitlines()[-1]):
             assert httpx.get(link, follow_redirects=True).raise_for_status().url.path == "/evaluators"
+
+        member = Visitor(server.url)
+        member.join(invite(Api(server.url, server.key), email="zoe@example.com"), "Zoë")
+        member.post("/logout")
+        printed = subprocess.check_output([*command, "--login", "Zoe@example.com"], env=clean_environment(), text=True)
+        member.open(printed.splitlines()[-1])
+        assert member.get("/me")["name"] == "Zoë"

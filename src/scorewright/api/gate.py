@@ -13,7 +13,7 @@ from scorewright.api.bodies import Budget
 from scorewright.db import Database
 from scorewright.errors import Forbidden, ScorewrightError, Unauthenticated
 from scorewright.settings import MEGABYTE, Settings
-from scorewright.workspaces import access
+from scorewright.workspaces import access, audit_log
 from scorewright.workspaces.access import Caller
 
 # Depending on its version and on how the endpoint ends, an SDK sends /v1, /api/v1, /api/v1/v1 or /v1/api/v1.
@@ -32,6 +32,11 @@ def key_in(headers: Headers) -> str | None:
     return headers.get("x-api-key") or (token.strip() if scheme.lower() == "bearer" else None)
 
 
+def forget_keys(request: Request) -> None:
+    """Call once a key has lost any right. This process then knows at once, and others within `_KEY_CACHE_SECONDS`."""
+    request.state.gate.forget_keys()
+
+
 class Gate:
     def __init__(self, app: ASGIApp, db: Database, settings: Settings) -> None:
         self._app = app
@@ -45,13 +50,19 @@ class Gate:
             return await self._app(scope, receive, send)
         path = _PREFIXES.sub("", scope["path"], count=1).rstrip("/") or "/"
         state = scope.setdefault("state", {})
+        state["gate"] = self
         if not is_public(path):
             try:
                 state["caller"] = await self._authenticate(Request(scope))
             except ScorewrightError as error:
                 return await failures.to_reply(error, path)(scope, receive, send)
-        with self._budget.share(is_public=is_public(path)) as state["share"]:
-            return await self._app({**scope, "path": path}, receive, send)
+        scope["path"] = path
+        with self._budget.share(is_public=is_public(path)) as state["share"], audit_log.acting_as(state.get("caller")):
+            return await self._app(scope, receive, send)
+
+    def forget_keys(self) -> None:
+        # A new dictionary, so that a look-up that is under way cannot put an old answer back.
+        self._callers, self._callers_expire_at = {}, time.monotonic() + _KEY_CACHE_SECONDS
 
     async def _authenticate(self, request: Request) -> Caller:
         headers = request.headers
@@ -61,7 +72,7 @@ class Gate:
         if not key:
             raise Unauthenticated("Send an API key in the x-api-key header. The SDKs take it from LANGSMITH_API_KEY.")
         if time.monotonic() > self._callers_expire_at:
-            self._callers, self._callers_expire_at = {}, time.monotonic() + _KEY_CACHE_SECONDS
+            self.forget_keys()
         callers = self._callers
         if (caller := callers.get(key)) is None:
             caller = callers[key] = await asyncio.to_thread(self._db.query, access.authenticate, key)

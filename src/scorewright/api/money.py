@@ -7,6 +7,7 @@ from pydantic import Field
 
 from scorewright.api.wire import Body
 from scorewright.workspaces.prices import NANO_PER_USD
+from scorewright.workspaces.prices import to_usd as to_usd
 
 
 class SpendLimit(Body):
@@ -16,10 +17,6 @@ class SpendLimit(Body):
     @property
     def amount(self) -> int:
         return int(self.limit_usd * NANO_PER_USD)
-
-
-def to_usd(amount: int | None) -> float | None:
-    return None if amount is None else amount / NANO_PER_USD
 
 
 def to_text(usd: Decimal | float) -> str:

@@ -1,5 +1,9 @@
 """Workspaces, their members and the audit log."""
 
-from scorewright.api.wire import router
+from fastapi import APIRouter
 
-routes = router("People")
+from scorewright.api.workspace import audit_log, directory, keys, members
+
+routes = APIRouter()
+for _part in (members, keys, audit_log, directory):
+    routes.include_router(_part.routes)

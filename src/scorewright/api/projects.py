@@ -29,7 +29,7 @@ from scorewright.api.wire import (
 from scorewright.datasets import references
 from scorewright.datasets import store as datasets
 from scorewright.errors import Invalid, NotFound
-from scorewright.rules import experiment_progress
+from scorewright.rules import experiment_progress, removal
 from scorewright.settings import MAX_IDLE_SECONDS
 from scorewright.traces import projects, retention, stats
 from scorewright.traces.projects import Project
@@ -212,7 +212,7 @@ def update_project(project_id: Id, body: ProjectChanges, db: Db, caller: Editor,
 @routes.delete("/v2/sessions/{project_id}")
 @routes.delete("/sessions/{project_id}")
 def delete_project(project_id: Id, db: Db, caller: Admin) -> Reply:
-    projects.delete(db, caller.workspace_id, project_id)
+    removal.delete_project(db, caller.workspace_id, project_id)
     return Reply({"message": "Deleted."})
 
 
@@ -222,7 +222,7 @@ def delete_projects(session_ids: Annotated[list[Id], Query()], db: Db, caller: A
     for project_id in session_ids:
         # The SDK documents a project that was already gone as deleted.
         with suppress(NotFound):
-            projects.delete(db, caller.workspace_id, project_id)
+            removal.delete_project(db, caller.workspace_id, project_id)
     return Reply({"statuses": [{"id": project_id, "status": "DELETED"} for project_id in session_ids]})
 
 

@@ -24,6 +24,10 @@ class Services:
     scorers: Scorers
     ingest: Batcher[Batch, list[Rejection]]
 
+    def public_url(self, request: Request, path: str) -> str:
+        """For a link that leaves this browser."""
+        return (self.settings.public_url or str(request.base_url)).rstrip("/") + path
+
 
 # Dependencies are async so that FastAPI does not send each one to a thread.
 async def _services(request: Request) -> Services:

@@ -16,6 +16,8 @@ from scorewright.db import dialect_of, wake
 from scorewright.errors import Conflict, Invalid, NotFound
 from scorewright.traces import changes, projects
 from scorewright.traces.tables import runs
+from scorewright.workspaces import audit_log
+from scorewright.workspaces.audit_log import Fields
 
 MAX_PER_RESOURCE = 100
 
@@ -39,6 +41,7 @@ def create(conn: sa.Connection, /, workspace_id: str, **settings: Any) -> Compos
     _check(conn, composite)
     composite = _with_new_scan(conn, composite)
     conn.execute(composites.insert().values(asdict(composite)))
+    _record(conn, composite, None, _logged(composite))
     return composite
 
 
@@ -50,12 +53,15 @@ def update(conn: sa.Connection, /, workspace_id: str, composite_id: str, **setti
     if edited == current:
         return current
     _check(conn, edited)
+    _record(conn, edited, _logged(current), _logged(edited))
     return _save(conn, edited)
 
 
 def delete(conn: sa.Connection, workspace_id: str, composite_id: str) -> None:
     _take_turn(conn, workspace_id)
-    _save(conn, replace(get(conn, workspace_id, composite_id), is_deleted=True))
+    composite = get(conn, workspace_id, composite_id)
+    _record(conn, composite, _logged(composite), None)
+    _save(conn, replace(composite, is_deleted=True))
 
 
 def get(conn: sa.Connection, workspace_id: str, composite_id: str) -> Composite:
@@ -106,6 +112,14 @@ def move_scan(conn: sa.Connection, composite: Composite, project_id: str | None,
         return
     place = {"scan_project_id": project_id, "scan_cursor": cursor, "scanned": composite.scanned + done}
     conn.execute(composites.update().where(is_it).values(**place, scanned_at=clock.now()))
+
+
+def _record(conn: sa.Connection, composite: Composite, before: Fields | None, after: Fields | None) -> None:
+    audit_log.record(conn, composite.workspace_id, "composite", composite.id, composite.key, before, after)
+
+
+def _logged(composite: Composite) -> Fields:
+    return {name: getattr(composite, name) for name in ("key", "aggregation", "weights", "project_id", "dataset_id")}
 
 
 def _take_turn(conn: sa.Connection, workspace_id: str) -> None:

@@ -12,8 +12,8 @@ from scorewright.datasets.schemas import Schema, Schemas
 from scorewright.datasets.tables import datasets, examples, files
 from scorewright.db import Database, dialect_of
 from scorewright.errors import Conflict, Invalid, NotFound
-from scorewright.traces import projects
 from scorewright.traces.updates import MAX_NAME_LENGTH
+from scorewright.workspaces import audit_log
 
 DataType = Literal["kv", "llm", "chat"]
 
@@ -130,13 +130,14 @@ def update(conn: sa.Connection, workspace_id: str, dataset_id: str, changes: Map
 
 
 def delete(db: Database, workspace_id: str, dataset_id: str) -> None:
-    """Delete a dataset with its examples, experiments and rules."""
-    db.query(get, workspace_id, dataset_id)
-    for experiment in db.query(projects.find, workspace_id, dataset_ids=[dataset_id]):
-        projects.delete(db, workspace_id, experiment.id)
-    hide = datasets.update().where(datasets.c.id == dataset_id).values(name=None, modified_at=clock.now())
-    db.commit(sa.Connection.execute, hide)
+    """Delete a dataset with its examples. Its experiments must have gone."""
+    db.commit(_hide, workspace_id, dataset_id)
     erase_hidden(db, dataset_id)
+
+
+def _hide(conn: sa.Connection, workspace_id: str, dataset_id: str) -> None:
+    audit_log.record(conn, workspace_id, "dataset", dataset_id, locked(conn, workspace_id, dataset_id).name, {}, None)
+    conn.execute(datasets.update().where(datasets.c.id == dataset_id).values(name=None, modified_at=clock.now()))
 
 
 def erase_hidden(db: Database, dataset_id: str) -> None:

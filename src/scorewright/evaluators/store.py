@@ -14,6 +14,7 @@ from scorewright.evaluators import definitions
 from scorewright.evaluators.definitions import Definition
 from scorewright.evaluators.tables import evaluators, versions
 from scorewright.scorers.contract import MAX_KEY_LENGTH
+from scorewright.workspaces import audit_log
 from scorewright.workspaces.access import Caller
 from scorewright.workspaces.tables import users
 
@@ -62,7 +63,9 @@ def create(
         )
     )
     _add_version(conn, caller, evaluator_id, 1, name, definition)
-    return get(conn, caller.workspace_id, evaluator_id)
+    created = get(conn, caller.workspace_id, evaluator_id)
+    audit_log.record(conn, caller.workspace_id, "evaluator", evaluator_id, name, None, _logged(created))
+    return created
 
 
 def update(
@@ -83,7 +86,9 @@ def update(
         raise edited_since(get(conn, caller.workspace_id, current.id), current.version)
     if is_edit:
         _add_version(conn, caller, current.id, current.version + 1, name, definition)
-    return get(conn, caller.workspace_id, current.id)
+    edited = get(conn, caller.workspace_id, current.id)
+    audit_log.record(conn, caller.workspace_id, "evaluator", current.id, name, _logged(current), _logged(edited))
+    return edited
 
 
 def set_corrections_dataset(conn: sa.Connection, evaluator: Evaluator, dataset_id: str) -> Evaluator:
@@ -140,6 +145,18 @@ def learn_keys(conn: sa.Connection, evaluator: Evaluator, keys: Iterable[str]) -
 
 def delete(conn: sa.Connection, evaluator: Evaluator) -> None:
     conn.execute(evaluators.delete().where(evaluators.c.id == evaluator.id))
+    audit_log.record(conn, evaluator.workspace_id, "evaluator", evaluator.id, evaluator.name, _logged(evaluator), None)
+
+
+def _logged(evaluator: Evaluator) -> audit_log.Fields:
+    """The definition is in its version. Metadata is free-form, and may hold what should not outlive the evaluator."""
+    metadata = audit_log.Hidden(evaluator.metadata)
+    return {
+        "name": evaluator.name,
+        "type": evaluator.definition.type,
+        "version": evaluator.version,
+        "metadata": metadata,
+    }
 
 
 def _add_version(

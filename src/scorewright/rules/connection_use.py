@@ -21,7 +21,7 @@ def update(
 
 def delete(conn: sa.Connection, connections: Connections, workspace_id: str, name_or_id: str) -> None:
     with _keeping_rules_usable(conn, connections, workspace_id):
-        connections.delete(conn, connections.get(conn, workspace_id, name_or_id))
+        connections.delete(conn, workspace_id, connections.get(conn, workspace_id, name_or_id))
 
 
 @contextmanager

@@ -1,21 +1,40 @@
-"""Detaching rules, and deleting the evaluators that they hold on to. Scores already given stay."""
+"""Detaching rules, and deleting the evaluators, projects and datasets that they join. Scores already given stay."""
 
 import sqlalchemy as sa
 
 from scorewright import clock
+from scorewright.datasets import store as datasets
 from scorewright.db import Database
 from scorewright.errors import Conflict
 from scorewright.evaluators import store as evaluators
-from scorewright.rules import store
+from scorewright.rules import history, store
+from scorewright.rules.rule import Rule
 from scorewright.rules.tables import jobs, rules
+from scorewright.traces import projects
 
 
 def detach(db: Database, workspace_id: str, rule_id: str) -> None:
-    db.query(store.get, workspace_id, rule_id)
+    rule = db.query(store.get, workspace_id, rule_id)
     paused = rules.update().where(rules.c.id == rule_id).values(is_enabled=False, updated_at=clock.now())
     db.commit(sa.Connection.execute, paused)
     db.delete_in_steps(jobs.c.seq, jobs.c.rule_id == rule_id)
-    db.commit(sa.Connection.execute, rules.delete().where(rules.c.id == rule_id))
+    db.commit(_delete_rule, rule)
+
+
+def delete_project(db: Database, workspace_id: str, project_id: str) -> None:
+    """Its rules would go with it anyway. Detached first, each has its entry in the audit log."""
+    for rule in db.query(store.find, workspace_id, project_id=project_id):
+        detach(db, workspace_id, rule.id)
+    projects.delete(db, workspace_id, project_id)
+
+
+def delete_dataset(db: Database, workspace_id: str, dataset_id: str) -> None:
+    db.query(datasets.get, workspace_id, dataset_id)
+    for rule in db.query(store.find, workspace_id, dataset_id=dataset_id):
+        detach(db, workspace_id, rule.id)
+    for experiment in db.query(projects.find, workspace_id, dataset_ids=[dataset_id]):
+        delete_project(db, workspace_id, experiment.id)
+    datasets.delete(db, workspace_id, dataset_id)
 
 
 def delete_evaluator(db: Database, workspace_id: str, evaluator_id: str, *, detach_rules: bool = False) -> None:
@@ -23,6 +42,11 @@ def delete_evaluator(db: Database, workspace_id: str, evaluator_id: str, *, deta
         for rule in db.query(store.find, workspace_id, evaluator_ids=[evaluator_id]):
             detach(db, workspace_id, rule.id)
     db.commit(_delete_unattached, workspace_id, evaluator_id)
+
+
+def _delete_rule(conn: sa.Connection, rule: Rule) -> None:
+    if conn.execute(rules.delete().where(rules.c.id == rule.id)).rowcount:
+        history.record(conn, rule, None)
 
 
 def _delete_unattached(conn: sa.Connection, workspace_id: str, evaluator_id: str) -> None:

@@ -1,6 +1,6 @@
 """A workspace's expiry periods, and what they would delete. It is off until an admin has seen that and agreed."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import sqlalchemy as sa
@@ -11,6 +11,7 @@ from scorewright.db.dialect import Condition
 from scorewright.errors import Conflict, Invalid
 from scorewright.traces import retention
 from scorewright.traces.tables import attachments, expiry, extended_runs, runs
+from scorewright.workspaces import audit_log
 from scorewright.workspaces.secret_key import SecretKey
 
 MAX_DAYS = 36_500
@@ -68,15 +69,17 @@ def turn_on(conn: sa.Connection, key: SecretKey, workspace_id: str, periods: Per
             "This deletes traces for good. See how many with GET /retention/expiry/preview for the same days, "
             "and send the confirmation that it gives within an hour."
         )
-    turn_off(conn, workspace_id)
+    conn.execute(expiry.delete().where(expiry.c.workspace_id == workspace_id))
+    _record(conn, workspace_id, old, periods)
     start = {"workspace_id": workspace_id, "swept_until": 0, "swept_seq": 0}
     tiers = {"base": periods.base_days, "extended": periods.extended_days}
     conn.execute(expiry.insert(), [start | {"tier": tier, "days": days} for tier, days in tiers.items()])
 
 
 def turn_off(conn: sa.Connection, workspace_id: str) -> None:
-    if locked(conn, workspace_id):
+    if old := locked(conn, workspace_id):
         conn.execute(expiry.delete().where(expiry.c.workspace_id == workspace_id))
+        _record(conn, workspace_id, old, None)
 
 
 def due_traces(periods: Periods, of_whole_traces: Condition) -> sa.Select[str, int, Any]:
@@ -93,6 +96,11 @@ def due_traces(periods: Periods, of_whole_traces: Condition) -> sa.Select[str, i
     )
     marked = columns.outerjoin_from(runs, extended_runs)
     return marked.where(of_whole_traces).group_by(retention.TRACE_ID).having(is_due)
+
+
+def _record(conn: sa.Connection, workspace_id: str, old: Periods | None, new: Periods | None) -> None:
+    before, after = (asdict(each) if each else None for each in (old, new))
+    audit_log.record(conn, workspace_id, "expiry", workspace_id, "Traces", before, after)
 
 
 def _confirmation(key: SecretKey, workspace_id: str, periods: Periods, shown_at: int) -> str:

@@ -11,6 +11,7 @@ from scorewright.db import Database, Dialect, dialect_of
 from scorewright.errors import Conflict, Invalid, NotFound
 from scorewright.traces.tables import projects, runs
 from scorewright.traces.updates import MAX_NAME_LENGTH
+from scorewright.workspaces import audit_log
 from scorewright.workspaces.store import Tier
 
 DEFAULT_NAME = "default"
@@ -104,7 +105,12 @@ def delete(db: Database, workspace_id: str, project_id: str) -> None:
     """Delete a project with its runs, feedback and rules."""
     db.query(get, workspace_id, project_id)
     db.delete_in_steps(runs.c.seq, runs.c.project_id == project_id)
-    db.commit(sa.Connection.execute, projects.delete().where(projects.c.id == project_id))
+    db.commit(_delete_row, workspace_id, project_id)
+
+
+def _delete_row(conn: sa.Connection, workspace_id: str, project_id: str) -> None:
+    if name := conn.scalar(projects.delete().where(projects.c.id == project_id).returning(projects.c.name)):
+        audit_log.record(conn, workspace_id, "project", project_id, name, {}, None)
 
 
 def ids_by_name(conn: sa.Connection, workspace_id: str, names: Sequence[str]) -> dict[str, str]:

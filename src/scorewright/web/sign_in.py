@@ -40,6 +40,9 @@ async def _own_form(request: Request) -> dict[str, str]:
     return dict(parse_qsl(body.decode(errors="replace")))
 
 
+OwnForm = Annotated[dict[str, str], Depends(_own_form)]
+
+
 @routes.get("/")
 def home() -> Response:
     return RedirectResponse(_HOME, 303)
@@ -51,21 +54,19 @@ def form(request: Request, target: Next = "") -> Response:
 
 
 @routes.post("/login")
-def by_password(
-    request: Request, db: Db, fields: Annotated[dict[str, str], Depends(_own_form)], target: Next = ""
-) -> Response:
+def by_password(request: Request, db: Db, fields: OwnForm, target: Next = "") -> Response:
     login = fields.get("login", "")
     try:
         user_id = passwords.verify(db, login, fields.get("password", ""), cookies.address_of(request))
     except (Unauthenticated, passwords.Throttled) as error:
         return _form(request, target, login, str(error), 401 if isinstance(error, Unauthenticated) else 429)
-    return _enter(request, db.commit(sign_ins.start, user_id), target)
+    return enter(request, db.commit(sign_ins.start, user_id), target)
 
 
 @routes.get("/login/{link_token}")
 def by_link(link_token: str, request: Request, db: Db, target: Next = "") -> Response:
     try:
-        return _enter(request, db.commit(sign_ins.use_link, link_token), target)
+        return enter(request, db.commit(sign_ins.use_link, link_token), target)
     except Unauthenticated as error:
         if cookies.sign_in_of(request, db):
             return _go_to(target)
@@ -87,10 +88,15 @@ def switch_workspace(workspace_id: Id, request: Request, db: Db) -> Response:
 
 
 def _form(request: Request, target: str, login: str = "", problem: str = "", status: int = 200) -> Response:
-    return pages.render(request, "sign_in.html", status_code=status, target=target, login=login, problem=problem)
+    values = {"target": target, "login": login, "problem": problem, "has_single_sign_on": has_single_sign_on(request)}
+    return pages.render(request, "sign_in.html", status_code=status, **values)
 
 
-def _enter(request: Request, token: str, target: str) -> Response:
+def has_single_sign_on(request: Request) -> bool:
+    return bool(request.app.state.services.settings.oidc_issuer)
+
+
+def enter(request: Request, token: str, target: str) -> Response:
     response = _go_to(target)
     cookies.remember(request, response, token)
     return response

@@ -11,7 +11,8 @@ from scorewright import clock, ids
 from scorewright.errors import Conflict, Invalid, NotFound, did_you_mean
 from scorewright.scorers import models
 from scorewright.scorers.models import Connection
-from scorewright.workspaces import secrets
+from scorewright.workspaces import audit_log, secrets
+from scorewright.workspaces.audit_log import Fields, Hidden
 from scorewright.workspaces.secret_key import SecretKey
 from scorewright.workspaces.tables import connections
 
@@ -78,6 +79,7 @@ class Connections:
         blank = Saved(ids.new(), Connection(fields["name"], fields["provider"], fields["model"]))
         saved = self._checked(conn, workspace_id, _changed(blank, fields))
         conn.execute(connections.insert().values(id=saved.id, workspace_id=workspace_id, **self._row(saved)))
+        _record(conn, workspace_id, saved, None, _logged(saved))
         return saved
 
     def update(self, conn: sa.Connection, workspace_id: str, current: Saved, changes: Mapping[str, Any]) -> Saved:
@@ -88,11 +90,13 @@ class Connections:
             raise Invalid(f"Credentials stay with the host that they were given for. Send {' and '.join(kept)} again.")
         self._checked(conn, workspace_id, saved)
         conn.execute(connections.update().where(connections.c.id == saved.id).values(self._row(saved)))
+        _record(conn, workspace_id, saved, _logged(current), _logged(saved))
         return saved
 
-    def delete(self, conn: sa.Connection, saved: Saved) -> None:
+    def delete(self, conn: sa.Connection, workspace_id: str, saved: Saved) -> None:
         _check_is_stored(saved)
         conn.execute(connections.delete().where(connections.c.id == saved.id))
+        _record(conn, workspace_id, saved, _logged(saved), None)
 
     def _checked(self, conn: sa.Connection, workspace_id: str, saved: Saved) -> Saved:
         name = saved.connection.name
@@ -125,6 +129,16 @@ class Connections:
 
 def public_settings(connection: Connection) -> dict[str, Any]:
     return {name: getattr(connection, name) for name in _PLAIN_FIELDS} | {"options": dict(connection.options)}
+
+
+def _record(conn: sa.Connection, workspace_id: str, saved: Saved, before: Fields | None, after: Fields | None) -> None:
+    audit_log.record(conn, workspace_id, "connection", saved.id or "", saved.connection.name, before, after)
+
+
+def _logged(saved: Saved) -> Fields:
+    connection = saved.connection
+    credentials = {"api_key": Hidden(connection.api_key), "headers": Hidden(connection.headers)}
+    return {"name": connection.name, **public_settings(connection), "secret_name": saved.secret_name, **credentials}
 
 
 def _changed(saved: Saved, changes: Mapping[str, Any]) -> Saved:

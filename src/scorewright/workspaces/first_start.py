@@ -4,28 +4,35 @@ import sqlalchemy as sa
 
 from scorewright.db import dialect_of
 from scorewright.errors import Invalid
-from scorewright.workspaces import access, store
+from scorewright.workspaces import access, members, store
 from scorewright.workspaces.access import Caller
 from scorewright.workspaces.secret_key import SecretKey
 from scorewright.workspaces.tables import api_keys, installation
 
-_ENVIRONMENT_KEY_NAME = "SCOREWRIGHT_API_KEY"
+_CONFIGURED_KEY = "configured_key_hash"
 
 
 def install(conn: sa.Connection, secret_key: SecretKey) -> Caller:
-    """Return the first workspace's admin, making both if the store is new."""
+    """Return the first workspace's longest-standing admin, making both if the store is new."""
     dialect_of(conn).lock(conn, "install")
-    known: dict[str, str] = {row.name: row.value for row in conn.execute(installation.select())}
-    if not known:
+    if _value(conn, "secret_key") is None:
         admin = access.add_member(conn, store.create(conn, "Default").id, "Admin", "admin")
-        known = {"workspace_id": admin.workspace_id, "admin_id": admin.user_id, "secret_key": secret_key.fingerprint}
+        known = {"workspace_id": admin.workspace_id, "secret_key": secret_key.fingerprint}
         conn.execute(installation.insert(), [{"name": name, "value": value} for name, value in known.items()])
-    if known["secret_key"] != secret_key.fingerprint:
+    if _value(conn, "secret_key") != secret_key.fingerprint:
         raise Invalid(
             "The secret key is not the one that this database was made with. "
             "Set SCOREWRIGHT_SECRET_KEY to that one, or restore secret.key in the data folder."
         )
-    return Caller(known["workspace_id"], known["admin_id"], "admin")
+    first_id = workspace_id(conn)
+    return next(
+        Caller(first_id, each.user_id, "admin") for each in members.find(conn, first_id) if each.role == "admin"
+    )
+
+
+def workspace_id(conn: sa.Connection) -> str:
+    """The first workspace's."""
+    return _value(conn, "workspace_id") or ""
 
 
 def ensure_admin_key(conn: sa.Connection, admin: Caller, configured: str | None) -> str | None:
@@ -34,13 +41,18 @@ def ensure_admin_key(conn: sa.Connection, admin: Caller, configured: str | None)
     if configured is None:
         has_keys = conn.scalar(sa.select(sa.exists().select_from(api_keys)))
         return None if has_keys else access.create_key(conn, admin, "First start")
+    hashed = access.hash_key(configured)
+    is_in_place = (api_keys.c.hash == hashed) & (api_keys.c.workspace_id == admin.workspace_id)
+    is_in_place &= api_keys.c.user_id == admin.user_id
     # Changing the variable revokes the key that it held before.
-    is_configured = api_keys.c.hash == access.hash_key(configured)
-    conn.execute(
-        api_keys.delete().where(
-            api_keys.c.user_id == admin.user_id, api_keys.c.name == _ENVIRONMENT_KEY_NAME, ~is_configured
-        )
-    )
-    if not conn.scalar(sa.select(sa.exists().where(is_configured))):
-        access.create_key(conn, admin, _ENVIRONMENT_KEY_NAME, key=configured)
+    conn.execute(api_keys.delete().where(api_keys.c.hash.in_([hashed, _value(conn, _CONFIGURED_KEY)]), ~is_in_place))
+    if not conn.scalar(sa.select(sa.exists().where(is_in_place))):
+        access.create_key(conn, admin, "SCOREWRIGHT_API_KEY", key=configured)
+    conn.execute(installation.delete().where(installation.c.name == _CONFIGURED_KEY))
+    conn.execute(installation.insert().values(name=_CONFIGURED_KEY, value=hashed))
     return None
+
+
+def _value(conn: sa.Connection, name: str) -> str | None:
+    value: str | None = conn.scalar(sa.select(installation.c.value).where(installation.c.name == name))
+    return value

@@ -4,17 +4,19 @@ import hashlib
 import hmac
 import secrets
 import threading
+from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 
 from scorewright import clock, ids
 from scorewright.db import Database, dialect_of
-from scorewright.errors import Conflict, Forbidden, Invalid, ScorewrightError, Unauthenticated
+from scorewright.errors import Conflict, Forbidden, Invalid, NotFound, ScorewrightError, Unauthenticated
 from scorewright.workspaces import sign_ins
 from scorewright.workspaces.sign_ins import SignIn
 from scorewright.workspaces.tables import password_attempts, passwords
 
 MIN_LENGTH = 10
+_MAX_LOGIN_LENGTH = 320
 MAX_ATTEMPTS_PER_LOGIN = 10
 _MAX_ATTEMPTS_PER_ADDRESS = 100
 _WINDOW_MINUTES = 15
@@ -26,6 +28,19 @@ _ADMITTED = threading.Semaphore(8)
 
 class Throttled(ScorewrightError):
     """Too many passwords were tried."""
+
+
+@dataclass(frozen=True)
+class Credentials:
+    login: str
+    hash: str = field(repr=False)
+
+
+def user_with(conn: sa.Connection, login: str) -> str:
+    user_id = conn.scalar(sa.select(passwords.c.user_id).where(passwords.c.login == _normalised(login)))
+    if user_id is None:
+        raise NotFound(f'Nobody signs in as "{login}".')
+    return str(user_id)
 
 
 def login_of(conn: sa.Connection, user_id: str) -> str | None:
@@ -58,25 +73,33 @@ def _verify(db: Database, login: str, password: str, address: str) -> str:
 
 def change(db: Database, sign_in: SignIn, login: str, password: str, current_password: str, address: str) -> None:
     """Set the user's sign-in name and password, and sign their other browsers out."""
-    if not (login := _normalised(login)):
-        raise Invalid("Give a name or email to sign in with.")
-    if len(password) < MIN_LENGTH:
-        raise Invalid(f"The password needs at least {MIN_LENGTH} characters.")
     old_login = db.query(login_of, sign_in.caller.user_id)
     if old_login and not sign_in.may_reset_password:
         try:
             verify(db, old_login, current_password, address)
         except Unauthenticated:
             raise Forbidden("The current password is wrong.") from None
-    db.commit(_store, sign_in, login, _hash(password, secrets.token_hex(16)))
+    db.commit(_replace, sign_in, prepare(login, password))
 
 
-def _store(conn: sa.Connection, sign_in: SignIn, login: str, hashed: str) -> None:
+def prepare(login: str, password: str) -> Credentials:
+    if not 1 <= len(login := _normalised(login)) <= _MAX_LOGIN_LENGTH:
+        raise Invalid(f"Give a name or email to sign in with, of up to {_MAX_LOGIN_LENGTH} characters.")
+    if len(password) < MIN_LENGTH:
+        raise Invalid(f"The password needs at least {MIN_LENGTH} characters.")
+    return Credentials(login, _hash(password, secrets.token_hex(16)))
+
+
+def store(conn: sa.Connection, user_id: str, credentials: Credentials) -> None:
     dialect_of(conn).lock(conn, "passwords")
-    conn.execute(passwords.delete().where(passwords.c.user_id == sign_in.caller.user_id))
-    if conn.scalar(sa.select(sa.exists().where(passwords.c.login == login))):
-        raise Conflict(f'Someone else signs in as "{login}". Choose another name.')
-    conn.execute(passwords.insert().values(user_id=sign_in.caller.user_id, login=login, hash=hashed))
+    conn.execute(passwords.delete().where(passwords.c.user_id == user_id))
+    if conn.scalar(sa.select(sa.exists().where(passwords.c.login == credentials.login))):
+        raise Conflict(f'Another account signs in as "{credentials.login}". Choose another name.')
+    conn.execute(passwords.insert().values(user_id=user_id, **vars(credentials)))
+
+
+def _replace(conn: sa.Connection, sign_in: SignIn, credentials: Credentials) -> None:
+    store(conn, sign_in.caller.user_id, credentials)
     sign_ins.end_others(conn, sign_in)
 
 

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from scorewright import clock
 from scorewright.errors import Invalid, NotFound
 from scorewright.scorers.models import Connection
+from scorewright.workspaces import audit_log
 from scorewright.workspaces.prices import NANO_PER_USD, Price, Tiers, catalogue_price
 from scorewright.workspaces.tables import model_prices
 
@@ -42,8 +43,9 @@ def save(conn: sa.Connection, entry: Entry) -> Entry:
         re.compile(entry.pattern)
     except (re.error, OverflowError, RecursionError) as error:
         raise Invalid(f"match_pattern is not a regular expression: {error}.") from None
-    conn.execute(model_prices.delete().where(model_prices.c.id == entry.id))
+    before = _take_out(conn, entry)
     conn.execute(model_prices.insert().values(asdict(entry)))
+    audit_log.record(conn, entry.workspace_id, "price", entry.id, entry.name, before, _logged(asdict(entry)))
     return entry
 
 
@@ -61,7 +63,17 @@ def get(conn: sa.Connection, workspace_id: str, entry_id: str) -> Entry:
 
 
 def delete(conn: sa.Connection, entry: Entry) -> None:
-    conn.execute(model_prices.delete().where(model_prices.c.id == entry.id))
+    audit_log.record(conn, entry.workspace_id, "price", entry.id, entry.name, _take_out(conn, entry), None)
+
+
+def _take_out(conn: sa.Connection, entry: Entry) -> audit_log.Fields | None:
+    row = conn.execute(model_prices.delete().where(model_prices.c.id == entry.id).returning(model_prices)).first()
+    return _logged(row._asdict()) if row else None
+
+
+def _logged(fields: audit_log.Fields) -> audit_log.Fields:
+    kept = {name: value for name, value in fields.items() if name not in ("id", "workspace_id", "created_at")}
+    return kept | {"start_time": clock.to_datetime(kept["start_time"])}
 
 
 class PriceList:

@@ -70,6 +70,10 @@ class Price:
         return math.ceil(bound) + len(self.rates) if bound else 0
 
 
+def to_usd(amount: int | None) -> float | None:
+    return None if amount is None else amount / NANO_PER_USD
+
+
 def catalogue_price(model: str, provider: str | None, at: int, url: str | None = None) -> Price | None:
     """The published price, or None if the model is not known. Unknown is not free."""
     # Some prices change with the time of day, on the hour or the half hour.

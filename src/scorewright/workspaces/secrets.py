@@ -3,10 +3,12 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import sqlalchemy as sa
 
 from scorewright.errors import Invalid, NotFound
+from scorewright.workspaces import audit_log
 from scorewright.workspaces.secret_key import SecretKey
 from scorewright.workspaces.tables import secrets
 
@@ -55,6 +57,7 @@ def put(
             raise Invalid("Give the value to create a secret, or to let a new host receive it.")
     conn.execute(secrets.delete().where(secrets.c.workspace_id == workspace_id, secrets.c.name == name))
     conn.execute(secrets.insert().values(workspace_id=workspace_id, **vars(secret)))
+    audit_log.record(conn, workspace_id, "secret", name, name, _logged(current), _logged(secret))
     return secret
 
 
@@ -74,6 +77,11 @@ def reveal(conn: sa.Connection, key: SecretKey, workspace_id: str, name: str, ho
 
 
 def delete(conn: sa.Connection, workspace_id: str, name: str) -> None:
-    if name not in find(conn, workspace_id):
+    if (secret := find(conn, workspace_id).get(name)) is None:
         raise NotFound(f"The workspace has no secret {name[:128]}.")
     conn.execute(secrets.delete().where(secrets.c.workspace_id == workspace_id, secrets.c.name == name))
+    audit_log.record(conn, workspace_id, "secret", name, name, _logged(secret), None)
+
+
+def _logged(secret: Secret | None) -> dict[str, Any] | None:
+    return {"value": audit_log.Hidden(secret.encrypted), "hosts": secret.allowed_hosts} if secret else None

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from scorewright import clock
 from scorewright.errors import Forbidden, NotFound, Unauthenticated
 from scorewright.workspaces.access import Caller, hash_key
-from scorewright.workspaces.tables import members, passwords, sign_in_links, sign_ins, users, workspaces
+from scorewright.workspaces.tables import identities, members, passwords, sign_in_links, sign_ins, users, workspaces
 
 LIFETIME = 30 * clock.DAY
 _LINK_LIFETIME = clock.HOUR
@@ -26,12 +26,17 @@ class SignIn:
     def csrf_token(self) -> str:
         return hash_key(f"csrf {self.token}")
 
+    @property
+    def connect_token(self) -> str:
+        """The same proof, for the link that connects single sign-on. A URL may be logged, so it is good for no more."""
+        return hash_key(f"connect {self.token}")
 
-def start(conn: sa.Connection, user_id: str, *, is_by_link: bool = False) -> str:
-    """Sign in to the user's oldest workspace, and return the token."""
-    workspace_id = next(iter(workspaces_of(conn, user_id)), None)
+
+def start(conn: sa.Connection, user_id: str, workspace_id: str | None = None, *, is_by_link: bool = False) -> str:
+    """Sign in to this workspace, or else the user's oldest, and return the token."""
+    workspace_id = workspace_id or next(iter(workspaces_of(conn, user_id)), None)
     if workspace_id is None:
-        raise Forbidden("You are not a member of any workspace. Ask an admin to add you.")
+        raise Forbidden("You are not a member of any workspace. Ask an admin for an invitation.")
     token, now = secrets.token_urlsafe(32), clock.now()
     conn.execute(sign_ins.delete().where(sign_ins.c.created_at <= now - LIFETIME))
     conn.execute(
@@ -87,7 +92,7 @@ def create_link(conn: sa.Connection, user_id: str) -> str:
 
 def create_first_link(conn: sa.Connection, user_id: str) -> str | None:
     """A link for a user who has no other way in. Otherwise none, so that logs do not collect them."""
-    has_way_in = sa.exists().where(passwords.c.user_id == user_id) | sa.exists().where(sign_ins.c.user_id == user_id)
+    has_way_in = sa.or_(*(sa.exists().where(each.c.user_id == user_id) for each in (passwords, identities, sign_ins)))
     return None if conn.scalar(sa.select(has_way_in)) else create_link(conn, user_id)
 
 

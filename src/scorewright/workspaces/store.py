@@ -1,12 +1,14 @@
 """Workspaces and their settings."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
 
 import sqlalchemy as sa
 
 from scorewright import clock, ids
+from scorewright.workspaces import audit_log
+from scorewright.workspaces.prices import to_usd
 from scorewright.workspaces.tables import workspaces
 
 Tier = Literal["base", "extended"]
@@ -35,6 +37,15 @@ def get(conn: sa.Connection, workspace_id: str) -> Workspace:
 
 
 def update(conn: sa.Connection, workspace_id: str, changes: Mapping[str, Any]) -> Workspace:
+    before = get(conn, workspace_id)
     if changes:
         conn.execute(workspaces.update().where(workspaces.c.id == workspace_id).values(changes))
+    after = replace(before, **changes)
+    audit_log.record(conn, workspace_id, "workspace", workspace_id, after.name, _logged(before), _logged(after))
     return get(conn, workspace_id)
+
+
+def _logged(workspace: Workspace) -> dict[str, Any]:
+    fields = asdict(workspace)
+    fields["default_spend_limit_usd"] = to_usd(fields.pop("default_spend_limit"))
+    return fields

@@ -1,6 +1,6 @@
 import sqlalchemy as sa
 
-from scorewright.db.columns import Instant, Json, Plain, UserText, metadata, owner, required
+from scorewright.db.columns import Instant, Json, Plain, Serial, UserText, metadata, owner, required
 
 installation = sa.Table(
     "installation",
@@ -34,6 +34,7 @@ members = sa.Table(
     owner("workspace_id", "workspaces.id", primary_key=True),
     owner("user_id", "users.id", primary_key=True),
     required("role", Plain),
+    sa.Column("email", UserText),
 )
 
 api_keys = sa.Table(
@@ -44,8 +45,55 @@ api_keys = sa.Table(
     owner("user_id", "users.id"),
     required("name", UserText),
     required("hash", Plain, unique=True),
+    sa.Column("service_role", Plain),
+    owner("created_by", "users.id"),
     required("created_at", Instant),
     sa.Column("expires_at", Instant),
+)
+
+invitations = sa.Table(
+    "invitations",
+    metadata,
+    sa.Column("id", Plain, primary_key=True),
+    owner("workspace_id", "workspaces.id"),
+    required("email", UserText),
+    required("role", Plain),
+    required("hash", Plain, unique=True),
+    owner("created_by", "users.id"),
+    # Revoking a key that has leaked withdraws the invitations that were made with it.
+    owner("key_id", "api_keys.id", nullable=True),
+    required("created_at", Instant),
+    required("expires_at", Instant),
+    sa.UniqueConstraint("email", "workspace_id"),
+)
+
+identities = sa.Table(
+    "identities",
+    metadata,
+    owner("user_id", "users.id", primary_key=True),
+    required("issuer", UserText),
+    required("subject", UserText),
+    required("label", UserText),
+    sa.UniqueConstraint("issuer", "subject"),
+)
+
+# Names are copied, so that an entry still reads well when what it speaks of has gone.
+audit_log = sa.Table(
+    "audit_log",
+    metadata,
+    sa.Column("seq", Serial, primary_key=True),
+    owner("workspace_id", "workspaces.id"),
+    required("created_at", Instant),
+    sa.Column("actor_id", Plain),
+    sa.Column("actor_name", UserText),
+    required("is_service", sa.Boolean),
+    sa.Column("key_name", UserText),
+    required("action", Plain),
+    required("kind", Plain),
+    required("subject_id", UserText),
+    required("subject_name", UserText),
+    required("changes", Json),
+    sa.Index(None, "workspace_id", "seq"),
 )
 
 secrets = sa.Table(

@@ -12,6 +12,7 @@ from scorewright.api.wire import Body, Id, Ids, Limit, ObjectText, Offset, Reply
 from scorewright.datasets import store
 from scorewright.datasets.store import DataType
 from scorewright.errors import Invalid
+from scorewright.rules import removal
 
 routes = router("Datasets")
 
@@ -107,5 +108,5 @@ def update_dataset(dataset_id: Id, body: DatasetChanges, db: Db, caller: Editor)
 
 @routes.delete("/datasets/{dataset_id}")
 def delete_dataset(dataset_id: Id, db: Db, caller: Admin) -> Reply:
-    store.delete(db, caller.workspace_id, dataset_id)
+    removal.delete_dataset(db, caller.workspace_id, dataset_id)
     return Reply({"message": "Deleted."})

@@ -1,26 +1,41 @@
-"""The caller's own API keys and password. Any role may manage these."""
+"""The caller's own name, membership and ways to sign in. Any role may manage these."""
 
 from typing import Annotated
 
-from fastapi import Request, Response
-from pydantic import Field
+from fastapi import Depends, Request, Response
+from pydantic import AfterValidator, Field
 
-from scorewright import clock
 from scorewright.api import cookies, gate
 from scorewright.api.services import Db, Viewer
-from scorewright.api.wire import Id, Reply, StrictBody, router
+from scorewright.api.wire import Reply, StrictBody, router
 from scorewright.errors import Forbidden
-from scorewright.workspaces import access, keys, passwords
+from scorewright.workspaces import access, identities, members, passwords
+from scorewright.workspaces.sign_ins import SignIn
 
 routes = router("Account", "/me")
 
-Name = Annotated[str, Field(min_length=1, max_length=200)]
+
+def _trimmed(name: str) -> str:
+    if not name.strip():
+        raise ValueError("It cannot be blank")
+    return name.strip()
+
+
+async def _sign_in(request: Request, caller: Viewer) -> SignIn:
+    # A key is for one workspace, and an account reaches all of its owner's.
+    if caller.key_id:
+        raise Forbidden("An API key cannot change an account. Sign in with a browser, and open Settings.")
+    sign_in: SignIn = request.state.sign_in
+    return sign_in
+
+
+Name = Annotated[str, Field(max_length=members.MAX_NAME_LENGTH), AfterValidator(_trimmed)]
 Password = Annotated[str, Field(max_length=1000, repr=False)]
+InBrowser = Annotated[SignIn, Depends(_sign_in)]
 
 
-class NewKey(StrictBody):
+class AccountChanges(StrictBody):
     name: Name
-    expires_in_days: int | None = Field(default=None, ge=1, le=3650)
 
 
 class NewPassword(StrictBody):
@@ -29,40 +44,39 @@ class NewPassword(StrictBody):
     current_password: Password = ""
 
 
-@routes.get("/api-keys")
-def list_keys(db: Db, caller: Viewer) -> Reply:
+@routes.get("")
+def read_account(db: Db, caller: Viewer) -> Reply:
     return Reply(
-        [
-            {
-                "id": key.id,
-                "name": key.name,
-                "created_at": clock.to_datetime(key.created_at),
-                "expires_at": clock.to_datetime(key.expires_at),
-            }
-            for key in db.query(keys.find, caller)
-        ]
+        {
+            "id": caller.user_id,
+            "name": db.query(access.name_of, caller.user_id),
+            "workspace_id": caller.workspace_id,
+            "role": caller.role,
+            "is_service": caller.is_service,
+        }
     )
 
 
-@routes.post("/api-keys")
-def create_key(body: NewKey, request: Request, db: Db, caller: Viewer) -> Reply:
-    """The key is in this reply and no other."""
-    expires_at = clock.now() + body.expires_in_days * clock.DAY if body.expires_in_days else None
-    if own_key := gate.key_in(request.headers):
-        db.query(keys.check_outlasts, own_key, expires_at)
-    return Reply({"key": db.commit(access.create_key, caller, body.name, expires_at=expires_at)})
-
-
-@routes.delete("/api-keys/{key_id}", status_code=204)
-def revoke_key(key_id: Id, db: Db, caller: Viewer) -> Response:
-    db.commit(keys.revoke, caller, key_id)
-    return Response(status_code=204)
+@routes.patch("")
+def rename(body: AccountChanges, db: Db, sign_in: InBrowser) -> Reply:
+    db.commit(members.rename, sign_in.caller.user_id, body.name)
+    return read_account(db, sign_in.caller)
 
 
 @routes.put("/password", status_code=204)
-def set_password(body: NewPassword, request: Request, db: Db) -> Response:
-    # A key is for one workspace, and a password opens all of its owner's.
-    if (sign_in := getattr(request.state, "sign_in", None)) is None:
-        raise Forbidden("An API key cannot set a password. Sign in with a browser, and open Settings.")
+def set_password(body: NewPassword, request: Request, db: Db, sign_in: InBrowser) -> Response:
     passwords.change(db, sign_in, body.login, body.password, body.current_password, cookies.address_of(request))
+    return Response(status_code=204)
+
+
+@routes.delete("/single-sign-on", status_code=204)
+def disconnect_single_sign_on(db: Db, sign_in: InBrowser) -> Response:
+    db.commit(identities.disconnect, sign_in.caller.user_id)
+    return Response(status_code=204)
+
+
+@routes.delete("/membership", status_code=204)
+def leave_workspace(request: Request, db: Db, sign_in: InBrowser) -> Response:
+    db.commit(members.remove, sign_in.caller, sign_in.caller.user_id)
+    gate.forget_keys(request)
     return Response(status_code=204)

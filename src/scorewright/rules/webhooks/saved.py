@@ -49,7 +49,9 @@ def settings(key: SecretKey, allowed: Sequence[str], current: Rule | None, given
         # A rule can be paused or renamed even if the admin's list no longer has its host.
         if new != old:
             check(new.url, new.headers, allowed)
-        stored[ids_by_url.get(new.url) or next(freed_ids, ids.new())] = key.encrypt(asdict(new))
+        webhook_id = ids_by_url.get(new.url) or next(freed_ids, ids.new())
+        # Encrypting it again would give other text, which the audit log would take for a change.
+        stored[webhook_id] = current.webhooks[webhook_id] if current and new == old else key.encrypt(asdict(new))
     secret = current.webhook_secret if current else None
     return {"webhooks": stored, "webhook_secret": secret or (key.encrypt(new_secret()) if stored else None)}
 

@@ -1,0 +1,53 @@
+"""Listing, adding and deleting workspaces."""
+
+import sqlalchemy as sa
+from fastapi import Request, Response
+
+from scorewright.api import gate
+from scorewright.api.services import Admin, Db, Viewer
+from scorewright.api.wire import Id, Reply, StrictBody, router
+from scorewright.api.workspace.account import Name
+from scorewright.datasets import store as datasets
+from scorewright.errors import Conflict
+from scorewright.traces import projects
+from scorewright.workspaces import directory, sign_ins, store
+
+routes = router("Workspace", "/workspaces")
+
+
+class NewWorkspace(StrictBody):
+    display_name: Name
+
+
+@routes.get("")
+def list_workspaces(db: Db, caller: Viewer) -> Reply:
+    """A key sees only the one that it is for."""
+    if caller.key_id:
+        names = {caller.workspace_id: db.query(store.get, caller.workspace_id).name}
+    else:
+        names = db.query(sign_ins.workspaces_of, caller.user_id)
+    return Reply([{"id": workspace_id, "display_name": name} for workspace_id, name in names.items()])
+
+
+@routes.post("", status_code=201)
+def create_workspace(body: NewWorkspace, request: Request, db: Db, caller: Admin) -> Reply:
+    """For the first workspace's admins. A caller with a key gets a key for the new one; a browser moves into it."""
+    workspace, key = db.commit(directory.create, caller, body.display_name)
+    if key is None:
+        db.commit(sign_ins.switch, request.state.sign_in, workspace.id)
+    return Reply({"id": workspace.id, "display_name": workspace.name, "key": key}, 201)
+
+
+@routes.delete("/{workspace_id}", status_code=204)
+def delete_workspace(workspace_id: Id, request: Request, db: Db, caller: Admin) -> Response:
+    """For an admin of both it and the first workspace, once it has no projects or datasets."""
+
+    def delete(conn: sa.Connection) -> None:
+        directory.check_may_delete(conn, caller, workspace_id)
+        if projects.find(conn, workspace_id) or datasets.find(conn, workspace_id):
+            raise Conflict("The workspace still has projects or datasets. Delete those first.")
+        directory.delete(conn, workspace_id)
+
+    db.commit(delete)
+    gate.forget_keys(request)
+    return Response(status_code=204)
