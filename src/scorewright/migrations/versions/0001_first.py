@@ -62,8 +62,11 @@ def upgrade() -> None:
         sa.Column("user_id", TEXT, nullable=False),
         sa.Column("name", TEXT, nullable=False),
         sa.Column("hash", TEXT, nullable=False),
+        sa.Column("service_role", TEXT, nullable=True),
+        sa.Column("created_by", TEXT, nullable=False),
         sa.Column("created_at", sa.BigInteger(), nullable=False),
         sa.Column("expires_at", sa.BigInteger(), nullable=True),
+        sa.ForeignKeyConstraint(["created_by"], ["users.id"], name="fk_api_keys_created_by", ondelete="CASCADE"),
         sa.ForeignKeyConstraint(["user_id"], ["users.id"], name="fk_api_keys_user_id", ondelete="CASCADE"),
         sa.ForeignKeyConstraint(
             ["workspace_id"], ["workspaces.id"], name="fk_api_keys_workspace_id", ondelete="CASCADE"
@@ -71,6 +74,26 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name="pk_api_keys"),
         sa.UniqueConstraint("hash", name="uq_api_keys_hash"),
     )
+    op.create_table(
+        "audit_log",
+        sa.Column("seq", SERIAL, nullable=False),
+        sa.Column("workspace_id", TEXT, nullable=False),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("actor_id", TEXT, nullable=True),
+        sa.Column("actor_name", TEXT, nullable=True),
+        sa.Column("is_service", sa.Boolean(), nullable=False),
+        sa.Column("key_name", TEXT, nullable=True),
+        sa.Column("action", TEXT, nullable=False),
+        sa.Column("kind", TEXT, nullable=False),
+        sa.Column("subject_id", TEXT, nullable=False),
+        sa.Column("subject_name", TEXT, nullable=False),
+        sa.Column("changes", TEXT, nullable=False),
+        sa.ForeignKeyConstraint(
+            ["workspace_id"], ["workspaces.id"], name="fk_audit_log_workspace_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("seq", name="pk_audit_log"),
+    )
+    op.create_index("ix_audit_log_workspace_id_seq", "audit_log", ["workspace_id", "seq"])
     op.create_table(
         "connections",
         sa.Column("id", TEXT, nullable=False),
@@ -146,10 +169,21 @@ def upgrade() -> None:
     op.create_index("ix_feedback_tokens_expires_at", "feedback_tokens", ["expires_at"])
     op.create_index("ix_feedback_tokens_run_id", "feedback_tokens", ["run_id"])
     op.create_table(
+        "identities",
+        sa.Column("user_id", TEXT, nullable=False),
+        sa.Column("issuer", TEXT, nullable=False),
+        sa.Column("subject", TEXT, nullable=False),
+        sa.Column("label", TEXT, nullable=False),
+        sa.ForeignKeyConstraint(["user_id"], ["users.id"], name="fk_identities_user_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("user_id", name="pk_identities"),
+        sa.UniqueConstraint("issuer", "subject", name="uq_identities_issuer_subject"),
+    )
+    op.create_table(
         "members",
         sa.Column("workspace_id", TEXT, nullable=False),
         sa.Column("user_id", TEXT, nullable=False),
         sa.Column("role", TEXT, nullable=False),
+        sa.Column("email", TEXT, nullable=True),
         sa.ForeignKeyConstraint(["user_id"], ["users.id"], name="fk_members_user_id", ondelete="CASCADE"),
         sa.ForeignKeyConstraint(
             ["workspace_id"], ["workspaces.id"], name="fk_members_workspace_id", ondelete="CASCADE"
@@ -413,6 +447,26 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("project_id", "hour", "key", "rule_id", "label", name="pk_feedback_hours"),
     )
     op.create_index("ix_feedback_hours_rule_id_hour", "feedback_hours", ["rule_id", "hour"])
+    op.create_table(
+        "invitations",
+        sa.Column("id", TEXT, nullable=False),
+        sa.Column("workspace_id", TEXT, nullable=False),
+        sa.Column("email", TEXT, nullable=False),
+        sa.Column("role", TEXT, nullable=False),
+        sa.Column("hash", TEXT, nullable=False),
+        sa.Column("created_by", TEXT, nullable=False),
+        sa.Column("key_id", TEXT, nullable=True),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("expires_at", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["created_by"], ["users.id"], name="fk_invitations_created_by", ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["key_id"], ["api_keys.id"], name="fk_invitations_key_id", ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(
+            ["workspace_id"], ["workspaces.id"], name="fk_invitations_workspace_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name="pk_invitations"),
+        sa.UniqueConstraint("email", "workspace_id", name="uq_invitations_email_workspace_id"),
+        sa.UniqueConstraint("hash", name="uq_invitations_hash"),
+    )
     op.create_table(
         "model_prices",
         sa.Column("id", TEXT, nullable=False),
