@@ -23,6 +23,7 @@ lint: .venv/.dev
 
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks.core
+	$(BIN)/python -m benchmarks.peers
 
 # Pins whatever is installed. Upgrade in .venv, run the tests, then run this.
 constraints:

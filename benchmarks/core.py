@@ -2,19 +2,15 @@
 
 import time
 
-import psutil
-
 from benchmarks import workload
-from benchmarks.harness import EVALUATOR, arguments, bench, percentiles, report
+from benchmarks.harness import EVALUATOR, arguments, bench, memory_mb, percentiles, report
 from scorewright.traces.tables import feedback, runs
 
 
 def start_up(server):
     time.sleep(1)
-    process = psutil.Process(server.server.process.pid)
-    memory = sum(each.memory_info().rss for each in [process, *process.children(recursive=True)])
     report("First start, until /info answers", f"{server.seconds_to_start:.2f} s")
-    report("Idle memory", f"{memory / 2**20:.0f} MB")
+    report("Idle memory", f"{memory_mb(server.server.process.pid):.0f} MB")
 
 
 def ingest(server, label, encode, project, count):
@@ -23,6 +19,7 @@ def ingest(server, label, encode, project, count):
     seconds = server.load(requests)
     assert server.count(runs) - before == count
     report(f"Runs stored, {label}", f"{count / seconds:,.0f}/s")
+    return seconds
 
 
 def backfill(server, project, count):
@@ -53,6 +50,7 @@ def reads(server, project):
         },
         "100 runs by metadata": {"filter": 'and(eq(metadata_key, "customer"), eq(metadata_value, "customer-7"))'},
         "a score filter with no match": {"filter": 'and(eq(feedback_key, "backfilled"), lt(feedback_score, 0))'},
+        "failed runs, when there are none": {"error": True},
         "a text search with no match": {"query": "zebra"},
     }
     calls = {label: ("/runs/query", body) for label, body in searches.items()} | {"run stats": ("/runs/stats", {})}
@@ -81,7 +79,12 @@ def main():
         for customer in range(50):
             by_customer = f'and(eq(metadata_key, "customer"), eq(metadata_value, "customer-{customer}"))'
             server.rule(EVALUATOR.replace("KEY", "some"), "ruled", filter=by_customer)
-        ingest(server, "with 50 rules that each match 2%", workload.as_multipart, "ruled", options.runs // 2)
+        count = options.runs // 2
+        seconds = ingest(server, "with 50 rules that each match 2%", workload.as_multipart, "ruled", count)
+        stored = time.perf_counter()
+        while server.count(feedback, feedback.c.key == "some") < count:
+            time.sleep(0.2)
+        report("The same, until all are scored", f"{count / (seconds + time.perf_counter() - stored):,.0f}/s")
 
 
 if __name__ == "__main__":

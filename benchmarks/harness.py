@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
+import psutil
 import sqlalchemy as sa
 
 from scorewright.db import Database
@@ -41,6 +42,12 @@ def report(what, figure):
 def percentiles(seconds):
     cuts = statistics.quantiles(seconds, n=100, method="inclusive")
     return f"p50 {cuts[49] * 1000:.0f} ms, p95 {cuts[94] * 1000:.0f} ms, p99 {cuts[98] * 1000:.0f} ms"
+
+
+def memory_mb(pid):
+    """Of a process and its children, with shared pages counted once."""
+    process = psutil.Process(pid)
+    return sum(each.memory_full_info().pss for each in [process, *process.children(recursive=True)]) / 2**20
 
 
 class Bench(Api):
