@@ -242,3 +242,22 @@ def perform_eval(run):
     )
     ws.http.post("/runs/multipart", content=body, headers=headers).raise_for_status()
     assert ws.scores(run) == {"size": 3}
+
+
+def test_many_metadata_rules_each_take_exactly_their_own_runs(ws):
+    wanted = {"one": '"plan-1"', "ten": '"plan-10"', "yes": "true", "five": "5", "accent": '"é/b"'}
+    for key, value in wanted.items():
+        code = f"def perform_eval(run):\n    return {{'{key}': 1}}"
+        ws.rule(code, filter=f'and(eq(metadata_key, "plan"), eq(metadata_value, {value}))')
+    cases = [
+        ({"plan": "plan-1"}, {"one"}),
+        ({"plan": ["plan-1", "plan-10"]}, {"one", "ten"}),
+        ({"plan": "plan-10", "padding": "x" * 10_000}, {"ten"}),
+        ({"other": "plan-1", "plan": True}, {"yes"}),
+        ({"plan": 5.0}, {"five"}),
+        ({"plan": "é/b"}, {"accent"}),
+        ({}, set()),
+    ]
+    runs = [make_run(extra={"metadata": metadata}) for metadata, _ in cases]
+    ws.send(*runs)
+    assert [set(ws.scores(run)) for run in runs] == [keys for _, keys in cases]

@@ -5,24 +5,26 @@ for a moment, and looks again after every later change.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Literal
 
 import sqlalchemy as sa
 
-from scorewright import clock
+from scorewright import clock, filters
 from scorewright.db import Dialect, dialect_of
 from scorewright.rules import coverage, jobs
 from scorewright.rules.rule import Rule
 from scorewright.rules.tables import waiting_traces
 from scorewright.traces import changes, projects
 from scorewright.traces.changes import Cause, Change
-from scorewright.traces.tables import runs
+from scorewright.traces.tables import payloads, runs
 
 _TRACES_PER_STEP = 500
+_MAX_SCREENED_LENGTH = 4000
 
 Reach = Literal["runs", "their_traces", "traces"]
+Target = tuple[Rule, Cause, Reach]
 
 
 class Matcher:
@@ -42,7 +44,7 @@ class Matcher:
 
     def match_changes(self, conn: sa.Connection, claimed: Sequence[Change]) -> bool:
         """Returns whether there may be more."""
-        direct: defaultdict[tuple[Rule, Cause, Reach], set[int]] = defaultdict(set)
+        direct: defaultdict[Target, set[int]] = defaultdict(set)
         disturbed: set[int] = set()
         given_feedback: set[int] = set()
         rules = self._rules_of(conn, {change.project_id for change in claimed})
@@ -59,10 +61,8 @@ class Matcher:
                 if not rule.waits_for_trace or change.cause.chain:
                     reach: Reach = "their_traces" if rule.reads_feedback_of_trace else "runs"
                     direct[rule, change.cause, reach].update(change.run_seqs)
-        for (rule, cause, reach), seqs in direct.items():
-            jobs.enqueue(
-                conn, _enqueuer(rule, dialect_of(conn), reach, again=bool(cause.chain)), cause, keys=sorted(seqs)
-            )
+        for (rule, cause, reach), seqs in _screened(conn, direct):
+            jobs.enqueue(conn, _enqueuer(rule, dialect_of(conn), reach, again=bool(cause.chain)), cause, keys=seqs)
         self._wait(conn, disturbed, restart=True)
         self._wait(conn, given_feedback, restart=False)
         return bool(claimed) and changes.are_waiting(conn)
@@ -110,6 +110,28 @@ class Matcher:
             conn.execute(insert.on_conflict_do_update(index_elements=key, set_={"due_at": insert.excluded.due_at}))
         else:
             conn.execute(insert.on_conflict_do_nothing())
+
+
+def _screened(conn: sa.Connection, direct: Mapping[Target, set[int]]) -> Iterator[tuple[Target, list[int]]]:
+    """Leave out the runs that plainly fail a rule's filter, reading their metadata once and not once for each rule."""
+    hints = {target: found for target in direct if target[2] == "runs" and (found := _hints(target[0]))}
+    metadata: dict[int, str] = {}
+    if len(hints) > 1:
+        wanted = dialect_of(conn).among(payloads.c.seq, set[int]().union(*(direct[target] for target in hints)))
+        is_small = sa.func.length(payloads.c.metadata) <= _MAX_SCREENED_LENGTH
+        metadata = dict(conn.execute(sa.select(payloads.c.seq, payloads.c.metadata).where(wanted, is_small)).all())
+    for target, given in direct.items():
+        seqs: Collection[int] = given
+        for hint in hints.get(target, ()):
+            seqs = [seq for seq in seqs if hint in metadata.get(seq, hint)]
+        if seqs:
+            yield target, sorted(seqs)
+
+
+@lru_cache(maxsize=2048)
+def _hints(rule: Rule) -> list[str]:
+    """Values come after keys, and rule out more."""
+    return filters.metadata_hints(rule.selection.filter)[::-1] if rule.selection.filter else []
 
 
 _KEY = (waiting_traces.c.project_id, waiting_traces.c.trace_id)

@@ -1,7 +1,7 @@
 """The filter language: text to tree to SQL. Lists, previews, live matching and backfills all use this one compiler."""
 
 from scorewright.filters.parse import parse
-from scorewright.filters.sql import Tables, runs_with_feedback, to_sql
+from scorewright.filters.sql import Tables, metadata_hints, runs_with_feedback, to_sql
 from scorewright.filters.tree import Node, Search, clauses, feedback_keys, field_names, reads_usage, unparse
 
 __all__ = [
@@ -11,6 +11,7 @@ __all__ = [
     "clauses",
     "feedback_keys",
     "field_names",
+    "metadata_hints",
     "parse",
     "reads_usage",
     "runs_with_feedback",

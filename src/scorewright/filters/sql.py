@@ -19,6 +19,7 @@ Column = sa.ColumnElement[Any]
 
 _ORDER = {"gt": operator.gt, "gte": operator.ge, "lt": operator.lt, "lte": operator.le}
 _GROUP = 16
+
 _FEEDBACK_COLUMNS = {"feedback_key": "key", "feedback_score": "score", "feedback_value": "label"}
 # An escaped backslash steps aside first, so that what follows it is not read as an escape.
 _UNESCAPES = (("\\\\", "\1"), ("\\n", "\n"), ("\\r", "\r"), ("\\t", "\t"), ('\\"', '"'), ("\1", "\\"))
@@ -47,6 +48,12 @@ def runs_with_feedback(node: Node, tables: Tables, dialect: Dialect, project_ids
             yield sa.select(given.run_seq).where(
                 dialect.among(given.project_id, project_ids), compiler.on_feedback(clause)
             )
+
+
+def metadata_hints(node: Node) -> list[str]:
+    """Text that a run's stored metadata must hold for it to pass."""
+    entries = (clause for clause in clauses(node) if isinstance(clause, Entry) and clause.family == "metadata")
+    return [hint for entry in entries for hint in _text_hints(entry)]
 
 
 def _logic(node: Node, leaf: Callable[[Any], Condition]) -> Condition:
@@ -208,5 +215,7 @@ def _text_hints(entry: Entry) -> list[str]:
             text = text.rpartition(".")[2] if part.field.kind is Kind.KEY else text
             is_literal = text.isprintable() and '"' not in text and "\\" not in text and as_number(text) is None
             if is_literal and len(text) <= MAX_PATTERN_LENGTH:
-                hints.append(text)
+                # A value ends where its string does, which tells "plan-1" from "plan-10".
+                is_string = part.field.kind is not Kind.KEY and text not in ("true", "false")
+                hints.append(f'"{text}"' if is_string else text)
     return hints

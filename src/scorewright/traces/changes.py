@@ -12,8 +12,8 @@ from scorewright.traces.tables import changes
 TOPIC = "changes"
 
 _RUNS_PER_CHANGE = 500
-_RUNS_PER_CLAIM = 2000
-_OLDEST = changes.select().order_by(changes.c.seq).limit(100).with_for_update(skip_locked=True)
+_RUNS_PER_CLAIM = 5000
+_OLDEST = changes.select().order_by(changes.c.seq).limit(200).with_for_update(skip_locked=True)
 
 
 @dataclass(frozen=True)

@@ -58,6 +58,8 @@ runs = sa.Table(
     sa.Index(None, "trace_id", "parent_run_id"),
     partial_index("ix_runs_thread", "project_id", "thread_id", "start_time", where="thread_id IS NOT NULL"),
     partial_index("ix_runs_example", "reference_example_id", where="reference_example_id IS NOT NULL"),
+    partial_index("ix_runs_result", "project_id", "reference_example_id", where="reference_example_id IS NOT NULL"),
+    partial_index("ix_runs_failed", "project_id", "start_time", where="status = 'error'"),
     partial_index("ix_runs_unplaced", "parent_run_id", where="dotted_order IS NULL"),
 )
 
