@@ -544,7 +544,21 @@ def upgrade() -> None:
         sqlite_where=sa.text("reference_example_id IS NOT NULL"),
         postgresql_where=sa.text("reference_example_id IS NOT NULL"),
     )
+    op.create_index(
+        "ix_runs_failed",
+        "runs",
+        ["project_id", "start_time"],
+        sqlite_where=sa.text("status = 'error'"),
+        postgresql_where=sa.text("status = 'error'"),
+    )
     op.create_index("ix_runs_project_id_start_time", "runs", ["project_id", "start_time"])
+    op.create_index(
+        "ix_runs_result",
+        "runs",
+        ["project_id", "reference_example_id"],
+        sqlite_where=sa.text("reference_example_id IS NOT NULL"),
+        postgresql_where=sa.text("reference_example_id IS NOT NULL"),
+    )
     op.create_index(
         "ix_runs_thread",
         "runs",
