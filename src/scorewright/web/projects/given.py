@@ -12,8 +12,7 @@ from scorewright.errors import Invalid
 from scorewright.evaluators import store as evaluators
 from scorewright.evaluators.store import Evaluator
 from scorewright.traces.feedback_stats import COMPOSITE_SOURCE
-from scorewright.web.projects import scores
-from scorewright.web.projects.scores import Scale
+from scorewright.traces.scales import Scale, corrected, scales
 
 _SOURCES = {"app": "A person", "api": "API", "model": "Model", "evaluator": "Evaluator", COMPOSITE_SOURCE: "Composite"}
 
@@ -31,7 +30,7 @@ class Given:
 
     @property
     def corrected(self) -> Any:
-        return scores.corrected(self.record["correction"])
+        return corrected(self.record["correction"])
 
     @property
     def source(self) -> str:
@@ -47,13 +46,13 @@ class Given:
 def describe(
     conn: sa.Connection, workspace_id: str, records: Sequence[Mapping[str, Any]], superseded_ids: Collection[str] = ()
 ) -> list[Given]:
-    scales = scores.scales(conn, workspace_id, {record["key"] for record in records})
+    by_key = scales(conn, workspace_id, {record["key"] for record in records})
     named = [_evaluator_id(record) for record in records]
     # A client can write any id into its feedback's source.
     found = evaluators.by_id(conn, set(filter(None, named)))
     own = {each.id: each for each in found.values() if each.workspace_id == workspace_id}
     described = (
-        Given(record, scales[record["key"]], own.get(evaluator_id), record["id"] in superseded_ids)
+        Given(record, by_key[record["key"]], own.get(evaluator_id), record["id"] in superseded_ids)
         for record, evaluator_id in zip(records, named, strict=True)
     )
     return sorted(described, key=lambda each: (each.is_superseded, each.record["key"]))

@@ -10,8 +10,9 @@ from scorewright.api.wire import Offset
 from scorewright.insights import trends
 from scorewright.insights.trends import Period, Traffic
 from scorewright.traces import projects
+from scorewright.traces.scales import scales
 from scorewright.web import pages
-from scorewright.web.projects import overview, scores
+from scorewright.web.projects import overview
 
 routes = pages.router("/projects")
 
@@ -40,7 +41,7 @@ def list_projects(
         shown = (found[::-1] if is_descending else found)[offset : offset + _PAGE_SIZE]
         traffic = trends.traffic(conn, period, [each.id for each in shown])
         by_project = trends.scores(conn, period, "project_id", traffic)
-        scales = scores.scales(conn, caller.workspace_id, {key for by_key in by_project.values() for key in by_key})
+        scale_of = scales(conn, caller.workspace_id, {key for by_key in by_project.values() for key in by_key})
     rows = [
         {
             "project": project,
@@ -56,4 +57,4 @@ def list_projects(
         for project in shown
     ]
     paging = {"offset": offset, "limit": _PAGE_SIZE, "total": len(found)}
-    return pages.render(request, "projects/index.html", rows=rows, scales=scales, q=q, sort=sort, paging=paging)
+    return pages.render(request, "projects/index.html", rows=rows, scales=scale_of, q=q, sort=sort, paging=paging)

@@ -16,10 +16,11 @@ from scorewright.traces.conversation.message import text_of
 from scorewright.traces.projects import Project
 from scorewright.traces.queries import RunQuery
 from scorewright.traces.run import Run
+from scorewright.traces.scales import Scale, scales
 from scorewright.traces.selection import Selection
 from scorewright.traces.tables import feedback, payloads, runs
 from scorewright.web.projects import scores
-from scorewright.web.projects.scores import Cells, Scale
+from scorewright.web.projects.scores import Cells
 
 Scope = Literal["roots", "llm", "all"]
 
@@ -132,7 +133,7 @@ def _page(conn: sa.Connection, query: RunQuery, cursor: str | None) -> tuple[lis
 
 def _columns(conn: sa.Connection, project: Project, cells: Cells) -> tuple[list[str], Mapping[str, Scale]]:
     keys = sorted(scores.keys_in(cells)[:_MAX_COLUMNS])
-    return keys, scores.scales(conn, project.workspace_id, keys)
+    return keys, scales(conn, project.workspace_id, keys)
 
 
 def _previews(conn: sa.Connection, found: Sequence[Run]) -> dict[int, tuple[str | None, str | None]]:

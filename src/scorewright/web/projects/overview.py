@@ -10,9 +10,8 @@ from scorewright import clock
 from scorewright.insights import trends
 from scorewright.insights.trends import Period, Scores, ScoreTrend, Traffic
 from scorewright.traces.projects import Project
+from scorewright.traces.scales import Scale, scales
 from scorewright.web import formats
-from scorewright.web.projects import scores
-from scorewright.web.projects.scores import Scale
 from scorewright.workspaces.prices import NANO_PER_USD
 
 _MAX_KEYS = 40
@@ -34,7 +33,7 @@ def measures(conn: sa.Connection, project: Project, days: int) -> list[Measure]:
     period = Period.last_days(days)
     traffic = trends.traffic(conn, period, [project.id])[project.id]
     by_key = trends.scores(conn, period, "project_id", [project.id]).get(project.id, {})
-    scales = scores.scales(conn, project.workspace_id, by_key)
+    scale_of = scales(conn, project.workspace_id, by_key)
     pattern = "%b %d" if period.step == clock.DAY else "%H:%M"
     labels = [formats.timestamp(start, pattern) for start in period.starts]
     whole = total(traffic)
@@ -50,7 +49,7 @@ def measures(conn: sa.Connection, project: Project, days: int) -> list[Measure]:
         of_traffic("Mean latency", mean_latency, formats.duration),
         # The sums cannot tell a free model from an unpriced one, so no cost is not shown as $0.
         of_traffic("Cost", lambda each: each.cost / NANO_PER_USD or None, formats.usd, type="bar", format="usd"),
-        *(_of_key(key, trend, scales[key], labels) for key, trend in most_given(by_key)[:_MAX_KEYS]),
+        *(_of_key(key, trend, scale_of[key], labels) for key, trend in most_given(by_key)[:_MAX_KEYS]),
     ]
 
 

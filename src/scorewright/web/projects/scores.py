@@ -1,4 +1,4 @@
-"""Scores as the pages show them: one for each key, coloured by which end of the key's range is good."""
+"""Scores as the pages show them: one for each key."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
@@ -8,34 +8,12 @@ from typing import Any
 import sqlalchemy as sa
 
 from scorewright.db import dialect_of
-from scorewright.traces import feedback_configs
+from scorewright.traces.scales import corrected
+from scorewright.traces.scales import scales as scales
 from scorewright.traces.tables import feedback, runs
 from scorewright.web import formats
 
-_GOOD_SHARE, _BAD_SHARE = 0.7, 0.3
 _SHOWN = tuple(feedback.c[name] for name in ("key", "score", "label", "value", "correction", "is_error"))
-
-
-@dataclass(frozen=True)
-class Scale:
-    """From 0 to 1 unless configured. A key with no direction gets no colour, since a guess could mislead."""
-
-    low: float = 0
-    high: float = 1
-    is_lower_better: bool | None = None
-
-    def tone(self, score: object) -> str:
-        if self.is_lower_better is None or not isinstance(score, int | float):
-            return "neutral"
-        if not self.low <= score <= self.high or self.low == self.high:
-            return "neutral"
-        share = (self.high - score if self.is_lower_better else score - self.low) / (self.high - self.low)
-        return "good" if share >= _GOOD_SHARE else "bad" if share <= _BAD_SHARE else "warn"
-
-    def worse_half(self, key: str) -> str:
-        """A filter."""
-        operator, middle = "gt" if self.is_lower_better else "lt", self.low / 2 + self.high / 2
-        return f"and(eq(feedback_key, {formats.to_json(key)}), {operator}(feedback_score, {middle:g}))"
 
 
 @dataclass
@@ -58,23 +36,6 @@ class Cell:
 
 Cells = defaultdict[Any, dict[str, Cell]]
 """By run or thread, then by key."""
-
-
-def scales(conn: sa.Connection, workspace_id: str, keys: Collection[str]) -> defaultdict[str, Scale]:
-    found = defaultdict[str, Scale](Scale)
-    for stored in feedback_configs.find(conn, workspace_id, keys=keys) if keys else ():
-        config = stored.config
-        values = [category["value"] for category in config.get("categories") or ()] or [0, 1]
-        low, high = config.get("min", min(values)), config.get("max", max(values))
-        found[stored.key] = Scale(low, high, stored.is_lower_score_better)
-    return found
-
-
-def corrected(correction: object) -> Any:
-    """The score or label that a correction gives, if it gives one."""
-    if not isinstance(correction, dict):
-        return None
-    return correction.get("value") if correction.get("score") is None else correction["score"]
 
 
 def of_runs(conn: sa.Connection, run_seqs: Collection[int], *, with_threads: bool = True) -> Cells:
