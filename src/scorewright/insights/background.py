@@ -1,14 +1,25 @@
-"""What insights does unasked."""
+"""What insights does unasked. Every process runs it, and each piece of work is taken by one."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from scorewright.db import Database
+from scorewright.engine.repeating import repeating
 from scorewright.engine.scorers import Scorers
+from scorewright.insights.issues import naming, schedule
 from scorewright.settings import Settings
 from scorewright.workspaces.secret_key import SecretKey
+
+_SCAN_POLL_SECONDS = 30
+_POLL_SECONDS = 1
+_DRAIN_SECONDS = 2
 
 
 @asynccontextmanager
 async def running(db: Database, scorers: Scorers, key: SecretKey, settings: Settings) -> AsyncIterator[None]:
-    yield
+    async with (
+        repeating("A scan", lambda: asyncio.to_thread(schedule.step, db, scorers.connections), _SCAN_POLL_SECONDS),
+        repeating("Naming issues", lambda: naming.step(db, scorers), _POLL_SECONDS, drain_seconds=_DRAIN_SECONDS),
+    ):
+        yield

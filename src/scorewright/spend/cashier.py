@@ -84,12 +84,15 @@ class Cashier:
 class JobMeter:
     """The `Meter` of one job or test, whose calls come one after another."""
 
-    def __init__(self, cashier: Cashier, account: Account, model: Model, *, is_test: bool = False) -> None:
+    def __init__(
+        self, cashier: Cashier, account: Account, model: Model, *, is_test: bool = False, limit: int | None = None
+    ) -> None:
         self._cashier = cashier
         self._account = account
         self._model = model
         self._request: Request | None = None
         self._is_test = is_test
+        self._limit = limit
         self._cost = 0
         self.calls = 0
         self.may_have_paid = False
@@ -100,10 +103,12 @@ class JobMeter:
 
     async def reserve(self, most: Tokens) -> None:
         price = self._model.price
-        request = Request(ids.new(), self._account, price.ceiling(most) if price else None, self._is_test)
+        request = Request(ids.new(), self._account, price.ceiling(most) if price else None, self._is_test, self._limit)
         answer = await self._cashier.reserve(request)
         if answer.kind == "stopped":
             raise Unavailable("The rule was paused.")
+        if answer.kind == "untracked" and self._limit is not None:
+            raise OverLimit("A spend limit needs spend tracking, which is off in this workspace.")
         if answer.kind == "unpriced":
             raise OverLimit(model_choice.unpriced(self._model.name))
         if answer.kind == "over_limit":

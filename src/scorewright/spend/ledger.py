@@ -55,6 +55,8 @@ class Request:
     """None when the model has no price."""
     is_test: bool = False
     """A test may run under a paused rule, or under none."""
+    limit: int | None = None
+    """For work outside any rule, a weekly limit that holds beside the workspace's default."""
 
 
 @dataclass(frozen=True)
@@ -153,13 +155,14 @@ class _Balance:
             return Answer("stopped")
         if not self.is_tracked:
             return Answer("untracked")
-        if self.limit is not None:
+        limit = min((each for each in (self.limit, request.limit) if each is not None), default=None)
+        if limit is not None:
             if amount is None:
                 return Answer("unpriced")
-            if self.spent + amount > self.limit:
-                return Answer("over_limit", self.limit, self.spent)
+            if self.spent + amount > limit:
+                return Answer("over_limit", limit, self.spent)
             # Open reservations mostly settle for far less, so this job's turn may yet come.
-            if self.spent + self.reserved + amount > self.limit:
+            if self.spent + self.reserved + amount > limit:
                 return Answer("wait")
         self.reserved += amount or 0
         return Answer("reserved")

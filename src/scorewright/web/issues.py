@@ -1,5 +1,76 @@
-"""The pages of issues."""
+"""A project's Issues tab, and an issue's page."""
 
-from fastapi import APIRouter
+from collections import Counter
+from typing import Any
 
-routes = APIRouter()
+import sqlalchemy as sa
+from fastapi import Request, Response
+
+from scorewright import clock
+from scorewright.api import money
+from scorewright.api.services import Db, Services, Viewer
+from scorewright.api.wire import Id, Offset
+from scorewright.datasets import store as datasets
+from scorewright.errors import NotFound
+from scorewright.insights.issues import store, watches
+from scorewright.insights.issues.store import Status
+from scorewright.insights.trends import Period
+from scorewright.scorers.models import DECISION_PROVIDERS
+from scorewright.traces import feedback_configs, projects
+from scorewright.traces.projects import Project
+from scorewright.web import formats, pages
+
+routes = pages.router("/projects")
+
+_PAGE = 25
+_DAYS = 14
+
+
+def tab(conn: sa.Connection, server: Services, project: Project, status: Status, offset: int) -> dict[str, Any]:
+    workspace_id = project.workspace_id
+    found = store.find(conn, workspace_id, project_ids=[project.id])
+    page = [issue for issue in found if issue.status == status][offset : offset + _PAGE]
+    watch = watches.get(conn, workspace_id, project.id)
+    connections = [saved.connection for saved in server.scorers.connections.find(conn, workspace_id)]
+    names = {each.name: each.name for each in connections if each.provider not in DECISION_PROVIDERS}
+    configs = feedback_configs.find(conn, workspace_id, keys=watch.unread_keys) if watch.unread_keys else []
+    return {
+        "issues": page,
+        "counts": Counter(issue.status for issue in found),
+        "by_day": store.counts(conn, [issue.id for issue in page], Period.last_days(_DAYS)),
+        "watch": watch,
+        "limit_usd": money.to_usd(watch.spend_limit),
+        "connections": {"": "The default" if names.pop("default", None) else "The default (there is none)"} | names,
+        "configs": {config.key: config for config in configs},
+        "status": status,
+        "offset": offset,
+        "limit": _PAGE,
+    }
+
+
+@routes.get("/{project_id}/issues/{issue_id}")
+def show_issue(project_id: Id, issue_id: Id, request: Request, db: Db, caller: Viewer, offset: Offset = 0) -> Response:
+    with db.read() as conn:
+        project = projects.get(conn, caller.workspace_id, project_id)
+        issue = store.get(conn, caller.workspace_id, issue_id)
+        if issue.project_id != project.id:
+            raise NotFound(f'The project "{project.name}" has no issue {issue_id}.')
+        is_new = clock.now() - issue.first_seen < 2 * clock.DAY
+        period = Period.last_days(2 if is_new else 30)
+        counts = store.counts(conn, [issue.id], period)[issue.id]
+        traces = store.traces(conn, issue.id, limit=_PAGE, offset=offset)
+        choices = {dataset.id: dataset.name for dataset in datasets.find(conn, caller.workspace_id)}
+    labels = [formats.timestamp(start, "%a %H:%M" if is_new else "%b %d") for start in period.starts]
+    return pages.render(
+        request,
+        "issues/detail.html",
+        project=project,
+        issue=issue,
+        traces=traces,
+        chart={"type": "bar", "labels": labels, "series": [{"label": "Traces", "data": counts}]}
+        if any(counts)
+        else None,
+        datasets=choices,
+        offset=offset,
+        limit=_PAGE,
+    )

@@ -1,4 +1,4 @@
-"""A project's page, with its four tabs."""
+"""A project's page, with its tabs."""
 
 import math
 import shlex
@@ -12,9 +12,10 @@ from scorewright import filters
 from scorewright.api.services import Server, Viewer
 from scorewright.api.wire import Id, Offset
 from scorewright.errors import Invalid
+from scorewright.insights.issues import store as issue_store
 from scorewright.traces import expiry, projects
 from scorewright.traces.projects import Project
-from scorewright.web import pages
+from scorewright.web import issues, pages
 from scorewright.web.projects import evaluators_tab, listing, overview
 from scorewright.web.projects.listing import Scope
 
@@ -30,18 +31,21 @@ def show_project(
     request: Request,
     server: Server,
     caller: Viewer,
-    tab: Literal["traces", "threads", "evaluators", "settings"] = "traces",
+    tab: Literal["traces", "threads", "issues", "evaluators", "settings"] = "traces",
     filter: str = "",
     scope: Scope = "roots",
     cursor: str | None = None,
     days: Annotated[int, Query(ge=1, le=90)] = 7,
     offset: Offset = 0,
+    status: issue_store.Status = "open",
 ) -> Response:
     values: dict[str, Any]
     with server.db.read() as conn:
         project = projects.get(conn, caller.workspace_id, project_id)
         if tab == "evaluators":
             values = {"attached": evaluators_tab.load(conn, caller.workspace_id, project_id=project.id, offset=offset)}
+        elif tab == "issues":
+            values = issues.tab(conn, server, project, status, offset)
         elif tab == "settings":
             values = {
                 "periods": expiry.get(conn, caller.workspace_id),
@@ -51,6 +55,7 @@ def show_project(
             values = _results(conn, project, filter, cursor, None if tab == "threads" else scope)
             values |= {"measures": overview.measures(conn, project, days), "days": days, "scope": scope}
             values["shell_name"] = shlex.quote(project.name)
+        values["open_issues"] = issue_store.count_open(conn, project.id)
     return pages.render(request, f"projects/tabs/{tab}.html", project=project, tab=tab, **values)
 
 

@@ -1,5 +1,0 @@
-"""A project's recurring problems."""
-
-from scorewright.api.wire import router
-
-routes = router("Issues")

@@ -1,0 +1,108 @@
+"""Scanning a project now, and its settings for naming."""
+
+import asyncio
+from contextlib import suppress
+from typing import Any
+
+import sqlalchemy as sa
+from pydantic import BaseModel, ConfigDict
+
+from scorewright import clock
+from scorewright.api import money
+from scorewright.api.issues import catalogue, shapes
+from scorewright.api.money import SpendLimit
+from scorewright.api.services import Db, Editor, Server, Viewer
+from scorewright.api.wire import Id, Reply, StrictBody, router
+from scorewright.insights.issues import naming, schedule, store, watches
+from scorewright.insights.issues.watches import Watch
+from scorewright.traces import projects
+from scorewright.traces.projects import Project
+
+routes = router("Issues", "/platform/issues")
+
+_NAMING_WAIT_SECONDS = 15
+_NAMING_POLL_SECONDS = 0.1
+
+
+class Scan(StrictBody):
+    session_id: Id
+
+
+class Naming(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    session_id: Id
+    use_model: bool = True
+    connection: str | None = None
+    spend_limit: SpendLimit | None = None
+
+    def to_columns(self) -> dict[str, Any]:
+        columns = {
+            "use_model": ("uses_model", self.use_model),
+            "connection": ("connection", self.connection),
+            "spend_limit": ("spend_limit", self.spend_limit and self.spend_limit.amount),
+        }
+        return dict(columns[name] for name in self.model_fields_set & columns.keys())
+
+
+@routes.post("/scan")
+async def scan_for_issues(body: Scan, server: Server, caller: Editor) -> Reply:
+    """Answers when the scan is done. Names from a model are waited for a little, and otherwise come later."""
+    db = server.db
+    project = await asyncio.to_thread(db.query, projects.get, caller.workspace_id, body.session_id)
+    is_naming = await asyncio.to_thread(schedule.scan, db, server.scorers.connections, project)
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_NAMING_WAIT_SECONDS):
+            # Any process may be the one that names them.
+            while is_naming:
+                await asyncio.sleep(_NAMING_POLL_SECONDS)
+                watch = await asyncio.to_thread(db.query, watches.get, project.workspace_id, project.id)
+                is_naming = watch.names_due_at is not None
+    return Reply(await asyncio.to_thread(db.query, _outcome, project))
+
+
+@routes.get("/scan")
+def read_last_scan(session_id: Id, db: Db, caller: Viewer) -> Reply:
+    project = db.query(projects.get, caller.workspace_id, session_id)
+    return Reply(_shown(db.query(watches.get, project.workspace_id, project.id)))
+
+
+@routes.patch("/naming")
+def update_naming(body: Naming, server: Server, caller: Editor) -> Reply:
+    """Anyone who edits may tighten the limit. Only an admin may loosen it."""
+    changes = body.to_columns()
+
+    def update(conn: sa.Connection) -> Watch:
+        before = watches.ensure(conn, projects.get(conn, caller.workspace_id, body.session_id))
+        limit = changes.get("spend_limit", before.spend_limit)
+        if before.spend_limit is not None and (limit is None or limit > before.spend_limit):
+            caller.require("admin")
+        if body.connection is not None:
+            naming.check_connection(conn, server.scorers.connections, caller.workspace_id, body.connection)
+        watches.change(conn, before.project_id, {**changes, "naming_problem": None})
+        return watches.get(conn, caller.workspace_id, before.project_id)
+
+    watch = server.db.commit(update)
+    naming.request(server.db, server.scorers.connections, watch.workspace_id, watch.project_id)
+    return Reply(_shown(watch))
+
+
+def _outcome(conn: sa.Connection, project: Project) -> dict[str, Any]:
+    found = store.find(conn, project.workspace_id, project_ids=[project.id], status="open")[: catalogue.MAX_PAGE]
+    return _shown(watches.get(conn, project.workspace_id, project.id)) | {"issues": shapes.issues(conn, found)}
+
+
+def _shown(watch: Watch) -> dict[str, Any]:
+    return {
+        "session_id": watch.project_id,
+        "scanned_at": clock.to_datetime(watch.scanned_at),
+        "traces": watch.traces,
+        "failing_traces": watch.failing_traces,
+        "unread_keys": watch.unread_keys,
+        "naming": {
+            "use_model": watch.uses_model,
+            "connection": watch.connection,
+            "spend_limit": money.limit_as_text(watch.spend_limit),
+            "problem": watch.naming_problem,
+        },
+    }

@@ -1,0 +1,29 @@
+"""Sending generated traces to a server, and marking the issues that it finds against what was planted."""
+
+from collections import Counter
+
+from tests.support.workspace import multipart_body
+
+
+def send(api, made):
+    for start in range(0, len(made.runs), 2000):
+        api.send(*made.runs[start : start + 2000])
+    for start in range(0, len(made.feedback), 3000):
+        parts = [(f"feedback.{each['id']}", each) for each in made.feedback[start : start + 3000]]
+        body, headers = multipart_body(parts)
+        api.http.post("/runs/multipart", content=body, headers=headers).raise_for_status()
+    return made
+
+
+def scan(api, project="shop"):
+    return api.post("/platform/issues/scan", {"session_id": api.project(project)})["issues"]
+
+
+def mark(issues, made):
+    """For each planted kind in the top eight, the purity of its largest issue, and the share of it that this holds."""
+    planted, marks = Counter(made.kinds.values()), {}
+    for issue in sorted(issues[:8], key=lambda issue: issue["trace_count"]):
+        [(kind, count)] = Counter(made.kinds[each] for each in issue["trace_ids"]).most_common(1)
+        if kind:
+            marks[kind] = (count / len(issue["trace_ids"]), count / planted[kind])
+    return marks
