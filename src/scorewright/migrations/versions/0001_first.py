@@ -468,6 +468,50 @@ def upgrade() -> None:
         sa.UniqueConstraint("hash", name="uq_invitations_hash"),
     )
     op.create_table(
+        "issue_scans",
+        sa.Column("project_id", TEXT, nullable=False),
+        sa.Column("workspace_id", TEXT, nullable=False),
+        sa.Column("account_id", TEXT, nullable=False),
+        sa.Column("due_at", sa.BigInteger(), nullable=False),
+        sa.Column("scanned_at", sa.BigInteger(), nullable=True),
+        sa.Column("activity", TEXT, nullable=True),
+        sa.Column("traces", sa.BigInteger(), nullable=False),
+        sa.Column("failing_traces", sa.BigInteger(), nullable=False),
+        sa.Column("unread_keys", TEXT, nullable=False),
+        sa.Column("uses_model", sa.Boolean(), nullable=False),
+        sa.Column("connection", TEXT, nullable=True),
+        sa.Column("spend_limit", sa.BigInteger(), nullable=True),
+        sa.Column("names_due_at", sa.BigInteger(), nullable=True),
+        sa.Column("naming_problem", TEXT, nullable=True),
+        sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name="fk_issue_scans_project_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("project_id", name="pk_issue_scans"),
+    )
+    op.create_index("ix_issue_scans_due_at", "issue_scans", ["due_at"])
+    op.create_index("ix_issue_scans_names_due_at", "issue_scans", ["names_due_at"])
+    op.create_table(
+        "issues",
+        sa.Column("id", TEXT, nullable=False),
+        sa.Column("workspace_id", TEXT, nullable=False),
+        sa.Column("project_id", TEXT, nullable=False),
+        sa.Column("key", TEXT, nullable=True),
+        sa.Column("basis", TEXT, nullable=False),
+        sa.Column("status", TEXT, nullable=False),
+        sa.Column("found_severity", sa.Integer(), nullable=False),
+        sa.Column("chosen_severity", sa.Integer(), nullable=True),
+        sa.Column("share", sa.Double(), nullable=False),
+        sa.Column("trend", TEXT, nullable=False),
+        sa.Column("other_keys", TEXT, nullable=False),
+        sa.Column("is_direction_assumed", sa.Boolean(), nullable=False),
+        sa.Column("dataset_id", TEXT, nullable=True),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("updated_at", sa.BigInteger(), nullable=False),
+        sa.Column("resolved_at", sa.BigInteger(), nullable=True),
+        sa.Column("reopened_at", sa.BigInteger(), nullable=True),
+        sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name="fk_issues_project_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id", name="pk_issues"),
+    )
+    op.create_index("ix_issues_project_id", "issues", ["project_id"])
+    op.create_table(
         "model_prices",
         sa.Column("id", TEXT, nullable=False),
         sa.Column("workspace_id", TEXT, nullable=False),
@@ -676,6 +720,48 @@ def upgrade() -> None:
         sqlite_where=sa.text("thread_id IS NOT NULL"),
         postgresql_where=sa.text("thread_id IS NOT NULL"),
     )
+    op.create_table(
+        "issue_evidence",
+        sa.Column("issue_id", TEXT, nullable=False),
+        sa.Column("trace_id", TEXT, nullable=False),
+        sa.Column("run_seq", SERIAL, nullable=False),
+        sa.Column("root_seq", sa.BigInteger(), nullable=False),
+        sa.Column("start_time", sa.BigInteger(), nullable=False),
+        sa.Column("fit", sa.Double(), nullable=False),
+        sa.Column("trait", TEXT, nullable=True),
+        sa.Column("title", TEXT, nullable=False),
+        sa.Column("text", TEXT, nullable=False),
+        sa.ForeignKeyConstraint(["issue_id"], ["issues.id"], name="fk_issue_evidence_issue_id", ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["run_seq"], ["runs.seq"], name="fk_issue_evidence_run_seq", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("issue_id", "trace_id", name="pk_issue_evidence"),
+    )
+    op.create_index("ix_issue_evidence_issue_id_fit", "issue_evidence", ["issue_id", "fit"])
+    op.create_index("ix_issue_evidence_issue_id_start_time", "issue_evidence", ["issue_id", "start_time"])
+    op.create_index("ix_issue_evidence_run_seq", "issue_evidence", ["run_seq"])
+    op.create_table(
+        "issue_names",
+        sa.Column("issue_id", TEXT, nullable=False),
+        sa.Column("run_seq_0", SERIAL, nullable=True),
+        sa.Column("run_seq_1", SERIAL, nullable=True),
+        sa.Column("run_seq_2", SERIAL, nullable=True),
+        sa.Column("run_seq_3", SERIAL, nullable=True),
+        sa.Column("run_seq_4", SERIAL, nullable=True),
+        sa.Column("model", TEXT, nullable=False),
+        sa.Column("name", TEXT, nullable=False),
+        sa.Column("explanation", TEXT, nullable=False),
+        sa.ForeignKeyConstraint(["issue_id"], ["issues.id"], name="fk_issue_names_issue_id", ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["run_seq_0"], ["runs.seq"], name="fk_issue_names_run_seq_0", ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["run_seq_1"], ["runs.seq"], name="fk_issue_names_run_seq_1", ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["run_seq_2"], ["runs.seq"], name="fk_issue_names_run_seq_2", ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["run_seq_3"], ["runs.seq"], name="fk_issue_names_run_seq_3", ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["run_seq_4"], ["runs.seq"], name="fk_issue_names_run_seq_4", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("issue_id", name="pk_issue_names"),
+    )
+    op.create_index("ix_issue_names_run_seq_0", "issue_names", ["run_seq_0"])
+    op.create_index("ix_issue_names_run_seq_1", "issue_names", ["run_seq_1"])
+    op.create_index("ix_issue_names_run_seq_2", "issue_names", ["run_seq_2"])
+    op.create_index("ix_issue_names_run_seq_3", "issue_names", ["run_seq_3"])
+    op.create_index("ix_issue_names_run_seq_4", "issue_names", ["run_seq_4"])
     op.create_table(
         "payloads",
         sa.Column("seq", SERIAL, autoincrement=False, nullable=False),
