@@ -67,7 +67,7 @@ class NewProject(ProjectChanges):
 
 @dataclass
 class StatsOptions:
-    include_stats: bool = False
+    include_stats: bool | None = None
     stats_start_time: Time | None = None
     stats_filter: str | None = None
 
@@ -129,6 +129,9 @@ def list_projects(
         )
         found = _on_version(conn, found, reference_dataset, dataset_version)
         found.sort(key=lambda project: getattr(project, sort_by), reverse=sort_by_desc)
+        # To compare two results, the TypeScript SDK waits for a run_count that it does not ask for.
+        if name and options.include_stats is None:
+            options.include_stats = any(project.reference_dataset_id for project in found)
         return Reply([_described(conn, project, options, tiers) for project in found[offset : offset + limit]])
 
 
