@@ -7,7 +7,7 @@ people who run the server, which is to say the first workspace's admins, decide 
 import sqlalchemy as sa
 
 from scorewright.errors import Conflict, Forbidden
-from scorewright.workspaces import access, audit_log, first_start, keys, members, store
+from scorewright.workspaces import access, audit_log, first_start, keys, members, sign_ins, store
 from scorewright.workspaces.access import Caller
 from scorewright.workspaces.store import Workspace
 from scorewright.workspaces.tables import workspaces
@@ -41,11 +41,12 @@ def check_may_delete(conn: sa.Connection, caller: Caller, workspace_id: str) -> 
         raise Forbidden("Only one of a workspace's own admins can delete it.")
 
 
-def delete(conn: sa.Connection, workspace_id: str) -> None:
-    """Its audit log goes with it, so the entry is the first workspace's."""
+def delete(conn: sa.Connection, caller: Caller, workspace_id: str) -> None:
+    """Its audit log goes with it, so the entry is the first workspace's. The caller stays signed in, there."""
     first_id = first_start.workspace_id(conn)
     audit_log.record(conn, first_id, "workspace", workspace_id, store.get(conn, workspace_id).name, {}, None)
     people = members.find(conn, workspace_id)
+    sign_ins.move(conn, caller.user_id, workspace_id, first_id)
     conn.execute(workspaces.delete().where(workspaces.c.id == workspace_id))
     for member in people:
         members.release(conn, member.user_id)

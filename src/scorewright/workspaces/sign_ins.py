@@ -76,6 +76,12 @@ def switch(conn: sa.Connection, sign_in: SignIn, workspace_id: str) -> None:
     conn.execute(sign_ins.update().where(sign_ins.c.hash == hash_key(sign_in.token)).values(workspace_id=workspace_id))
 
 
+def move(conn: sa.Connection, user_id: str, from_id: str, to_id: str) -> None:
+    """Switch all of the user's browsers that are in one workspace to another."""
+    theirs = (sign_ins.c.user_id == user_id) & (sign_ins.c.workspace_id == from_id)
+    conn.execute(sign_ins.update().where(theirs).values(workspace_id=to_id))
+
+
 def workspaces_of(conn: sa.Connection, user_id: str) -> dict[str, str]:
     """Names by id, oldest first."""
     query = sa.select(workspaces).join(members).where(members.c.user_id == user_id).order_by(workspaces.c.created_at)

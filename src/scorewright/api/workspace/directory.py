@@ -46,7 +46,7 @@ def delete_workspace(workspace_id: Id, request: Request, db: Db, caller: Admin) 
         directory.check_may_delete(conn, caller, workspace_id)
         if projects.find(conn, workspace_id) or datasets.find(conn, workspace_id):
             raise Conflict("The workspace still has projects or datasets. Delete those first.")
-        directory.delete(conn, workspace_id)
+        directory.delete(conn, caller, workspace_id)
 
     db.commit(delete)
     gate.forget_keys(request)
