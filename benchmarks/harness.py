@@ -10,11 +10,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
+import httpx
 import psutil
 import sqlalchemy as sa
 
 from scorewright.db import Database
 from scorewright.traces.tables import feedback, runs
+from scorewright.workspaces import sign_ins
+from scorewright.workspaces.tables import users
 from tests.support.postgres import postgres_server
 from tests.support.server import Process
 from tests.support.workspace import Api
@@ -71,6 +74,14 @@ class Bench(Api):
         with ThreadPoolExecutor(connections) as pool:
             list(pool.map(self.send_request, requests))
         return time.perf_counter() - started
+
+    @contextmanager
+    def browser(self):
+        """An HTTP client that is signed in."""
+        link = self.db.commit(lambda conn: sign_ins.create_link(conn, conn.scalar(sa.select(users.c.id))))
+        with httpx.Client(base_url=self.url, headers={"Accept": "text/html"}, timeout=120) as browser:
+            browser.get(link)
+            yield browser
 
     def count(self, table, *conditions):
         return self.db.query(sa.Connection.scalar, sa.select(sa.func.count()).select_from(table).where(*conditions))

@@ -7,9 +7,6 @@ import random
 import time
 from datetime import UTC, datetime, timedelta
 
-import httpx
-import sqlalchemy as sa
-
 from benchmarks import workload
 from benchmarks.harness import EVALUATOR, arguments, bench, percentiles, report
 from benchmarks.judges import child, judging
@@ -17,8 +14,6 @@ from scorewright import clock
 from scorewright.rules.tables import backfills
 from scorewright.spend.tables import days
 from scorewright.traces.tables import feedback, runs
-from scorewright.workspaces import sign_ins
-from scorewright.workspaces.tables import users
 from tests.support.judging import judge, limit
 from tests.support.server import wait_until
 from tests.support.workspace import make_run, new_id
@@ -139,10 +134,8 @@ def addresses(server, rules, dataset_id, experiment_ids):
 
 def measure(server, pages, repeats):
     """Pages take turns, so that a slow moment does not fall on just one. The first round warms up."""
-    link = server.db.commit(lambda conn: sign_ins.create_link(conn, conn.scalar(sa.select(users.c.id))))
     times = {label: [] for label in pages}
-    with httpx.Client(base_url=server.url, headers={"Accept": "text/html"}, timeout=120) as browser:
-        browser.get(link)
+    with server.browser() as browser:
         for _ in range(repeats + 1):
             for label in random.sample(list(pages), len(pages)):
                 started = time.perf_counter()

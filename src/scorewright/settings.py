@@ -2,8 +2,9 @@
 
 from pathlib import Path
 from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
 
-from pydantic import BeforeValidator, Field, SecretStr, ValidationError
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from scorewright.errors import Invalid
@@ -16,6 +17,20 @@ def _split(value: object) -> object:
     return value.replace(",", " ").split() if isinstance(value, str) else value
 
 
+def _secure(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme != "https" and (parts.scheme != "http" or parts.hostname not in ("localhost", "127.0.0.1", "::1")):
+        raise ValueError("Expected an https:// address")
+    return url
+
+
+def _origin(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.path.strip("/"):
+        raise ValueError("Expected an address with no path, such as https://scores.example.com")
+    return f"{parts.scheme}://{parts.netloc}"
+
+
 Words = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
 
 
@@ -26,13 +41,13 @@ class Settings(BaseSettings):
     database_url: SecretStr | None = None
     api_key: SecretStr | None = None
     secret_key: SecretStr | None = None
-    public_url: str | None = None
+    public_url: Annotated[str, AfterValidator(_origin)] | None = None
     log_format: Literal["text", "json"] = "text"
     log_level: Literal["debug", "info", "warning", "error"] = "warning"
     monitor_address: str | None = None
     trusted_proxies: Words = ("127.0.0.1", "::1")
 
-    oidc_issuer: str | None = None
+    oidc_issuer: Annotated[str, AfterValidator(_secure)] | None = None
     oidc_client_id: str | None = None
     oidc_client_secret: SecretStr | None = None
 
@@ -59,7 +74,10 @@ class Settings(BaseSettings):
 def load(**options: Any) -> Settings:
     """Read the environment. Options that are not None win over it."""
     try:
-        return Settings(**{name: value for name, value in options.items() if value is not None})
+        loaded = Settings(**{name: value for name, value in options.items() if value is not None})
     except ValidationError as error:
         problems = (f"SCOREWRIGHT_{str(item['loc'][0]).upper()}: {item['msg']}." for item in error.errors())
-        raise Invalid(" ".join(problems)) from None
+        raise Invalid(" ".join(problems).replace("Value error, ", "")) from None
+    if bool(loaded.oidc_issuer) != bool(loaded.oidc_client_id):
+        raise Invalid("Set both SCOREWRIGHT_OIDC_ISSUER and SCOREWRIGHT_OIDC_CLIENT_ID, or neither.")
+    return loaded
