@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar
 
+from scorewright.errors import Outage
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -33,12 +35,12 @@ class Batcher(Generic[Item, Result]):
         try:
             results = await asyncio.to_thread(self._write, [item for item, _ in batch])
         except Exception as error:
-            if len(batch) > 1:
-                # One caller's item must not fail the others.
-                for entry in batch:
-                    await self._flush([entry])
-            elif not batch[0][1].done():
-                batch[0][1].set_exception(error)
+            for item, future in batch:
+                if len(batch) > 1 and not isinstance(error, Outage):
+                    # One caller's item must not fail the others.
+                    await self._flush([(item, future)])
+                elif not future.done():
+                    future.set_exception(error)
         else:
             for (_, future), result in zip(batch, results, strict=True):
                 if not future.done():

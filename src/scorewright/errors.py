@@ -36,6 +36,10 @@ class Unavailable(ScorewrightError):
     """The server cannot do this now; the same request may succeed shortly."""
 
 
+class Outage(Unavailable):
+    """The database is down, full or out of reach, so any other request would fail in the same way."""
+
+
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A sentence naming the nearest known word, with a leading space, or nothing when none is near."""
     nearest = get_close_matches(word[:100].lower(), list(known), n=1)

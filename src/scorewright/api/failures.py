@@ -1,5 +1,8 @@
 """Errors as replies. The SDKs branch on the status and show the body, reading `detail` or `error` by route."""
 
+import logging
+import time
+from functools import lru_cache
 from typing import Any
 
 from fastapi import FastAPI, Request
@@ -7,12 +10,14 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 
+from scorewright.api import absent
 from scorewright.api.wire import Reply
 from scorewright.errors import (
     Conflict,
     Forbidden,
     Invalid,
     NotFound,
+    Outage,
     ScorewrightError,
     TooLarge,
     Unauthenticated,
@@ -30,9 +35,14 @@ _STATUSES = (
 # Without the second, the generated clients make a refused call three times.
 _HEADERS = {503: {"Retry-After": "1"}, 409: {"x-should-retry": "false"}}
 _MAX_PROBLEMS = 5
+_OUTAGE_LOG_SECONDS = 10
+
+logger = logging.getLogger(__name__)
 
 
 def to_reply(error: ScorewrightError, path: str) -> Reply:
+    if isinstance(error, Outage):
+        _log_outage(str(error), int(time.monotonic() / _OUTAGE_LOG_SECONDS))
     bad_input = 400 if path.startswith("/platform/") else 422
     return message(next((status for kind, status in _STATUSES if isinstance(error, kind)), bad_input), str(error))
 
@@ -57,13 +67,19 @@ def install(app: FastAPI) -> None:
 
     @app.exception_handler(HTTPException)
     async def unrouted(request: Request, error: HTTPException) -> Reply:
-        call = f"{request.method} {request.scope['path'][:200]}"
-        is_unknown = error.status_code in (404, 405)
-        return message(error.status_code, f"Scorewright has no {call}." if is_unknown else error.detail)
+        if error.status_code in (404, 405):
+            return absent.reply(request.method, request.scope["path"], error.status_code)
+        return message(error.status_code, error.detail)
 
     @app.exception_handler(Exception)
     async def unexpected(request: Request, error: Exception) -> Reply:
         return message(500, "The server failed. Its log has the cause.")
+
+
+@lru_cache(maxsize=16)
+def _log_outage(cause: str, period: int) -> None:
+    """Once in each period, however many requests meet it."""
+    logger.warning("Requests are being answered with 503: %s", cause)
 
 
 def _problem(item: Any) -> str:

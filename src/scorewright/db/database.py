@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from scorewright.db import postgres, sqlite
 from scorewright.db.dialect import Condition, Dialect
-from scorewright.errors import Unavailable
+from scorewright.errors import Outage, Unavailable
 
 Args = ParamSpec("Args")
 Result = TypeVar("Result")
@@ -20,6 +20,8 @@ Result = TypeVar("Result")
 _DIALECTS: dict[str, Dialect] = {"sqlite": sqlite.SQLite(), "postgresql": postgres.Postgres()}
 _ATTEMPTS = 8
 _ROWS_PER_DELETE = 1000
+_READER_IDLE_SECONDS = 60
+_LEAST_WRITER_IDLE_SECONDS = 5
 # Deadlock, and a unique or foreign key broken by a transaction that committed after this one looked.
 _RACES = {"40P01", "23505", "23503"}
 
@@ -40,14 +42,18 @@ def wake(conn: sa.Connection, topic: str) -> None:
 
 
 class Database:
-    def __init__(self, location: Path | str) -> None:
-        """Open a SQLite file or a PostgreSQL URL."""
+    def __init__(self, location: Path | str, *, lease_seconds: float = 60) -> None:
+        """Open a SQLite file or a PostgreSQL URL. There, a process that freezes keeps its locks for one lease."""
         self.is_sqlite = isinstance(location, Path)
         if isinstance(location, Path):
             self._writer = sqlite.create_engine(location, writer=True)
             self._reader = sqlite.create_engine(location, writer=False)
         else:
-            self._writer = self._reader = postgres.create_engine(location)
+            # With a pool each, slow searches cannot take the connections that ingest needs.
+            self._writer = postgres.create_engine(location, idle_seconds=max(lease_seconds, _LEAST_WRITER_IDLE_SECONDS))
+            self._reader = postgres.create_engine(location, idle_seconds=_READER_IDLE_SECONDS)
+        # Errors are logged, and a statement's parameters are users' traces.
+        self._writer.hide_parameters = self._reader.hide_parameters = True
         self._turn: AbstractContextManager[None] = _FairLock() if self.is_sqlite else nullcontext()
         self._listeners: list[Callable[[str], None]] = []
 
@@ -133,12 +139,14 @@ def _translated_errors() -> Iterator[None]:
     try:
         yield
     except sa.exc.TimeoutError as error:
-        raise Unavailable("Every database connection is busy.") from error
+        raise Outage("Every database connection is busy.") from error
     except sa.exc.DBAPIError as error:
         if getattr(error.orig, "sqlstate", None) in _RACES:
             raise Retry("The request met another that changed the same data.") from error
-        if isinstance(error, sa.exc.OperationalError) and not is_refusal(error):
-            raise Unavailable(f"The database is unavailable: {str(error.orig).splitlines()[0]}") from error
+        if error.connection_invalidated or (isinstance(error, sa.exc.OperationalError) and not is_refusal(error)):
+            # Callers with no key see this too, so the database's address, which comes before the cause, is left out.
+            cause = str(error.orig).partition("\n")[0].rpartition("failed: ")[2]
+            raise Outage(f"The database is unavailable: {cause}") from error
         raise
 
 

@@ -16,37 +16,75 @@ from scorewright.errors import Invalid
 
 CHANNEL = "scorewright"
 
+# The URL may change these. Without the timeouts, a server that vanishes would be waited for for hours.
+_CONNECTION: dict[str, str | int | None] = {
+    "application_name": "scorewright",
+    "target_session_attrs": "read-write",
+    "connect_timeout": 5,
+    "keepalives_idle": 5,
+    "keepalives_interval": 2,
+    "tcp_user_timeout": 15_000,
+}
+
 logger = logging.getLogger(__name__)
 
 
-def create_engine(url: str) -> sa.Engine:
-    scheme, _, rest = url.partition("://")
-    if scheme not in ("postgresql", "postgres", "postgresql+psycopg"):
+def create_engine(url: str, *, idle_seconds: float) -> sa.Engine:
+    """PostgreSQL ends a transaction that is idle for `idle_seconds`, so that a frozen process loses its locks."""
+    if url.partition("://")[0] not in ("postgresql", "postgres", "postgresql+psycopg"):
         raise Invalid("SCOREWRIGHT_DATABASE_URL must begin with postgresql://. Leave it unset to use SQLite.")
     if find_spec("psycopg") is None:
-        raise Invalid('PostgreSQL needs an extra. In the Scorewright checkout, run: pip install ".[postgres]"')
-    # Prepared statements keep the plan made for an empty table. JIT takes longer than any of these queries.
-    # A frozen process must not keep its locks for good.
-    settings = "-c jit=off -c idle_in_transaction_session_timeout=60s"
-    options = {"prepare_threshold": None, "options": settings, "connect_timeout": 5, "client_encoding": "utf8"}
-    return sa.create_engine(
-        f"postgresql+psycopg://{rest}", connect_args=options, pool_size=10, max_overflow=20, pool_timeout=10
+        raise Invalid(
+            'PostgreSQL needs the "postgres" extra. Run `pip install "psycopg[binary]"` in the server\'s environment.'
+        )
+    import psycopg
+
+    try:
+        given = psycopg.conninfo.conninfo_to_dict(f"postgresql://{url.partition('://')[2]}")
+    except psycopg.ProgrammingError:
+        # The driver's message would quote the password.
+        raise Invalid(
+            "SCOREWRIGHT_DATABASE_URL is not a PostgreSQL URL. Check the names after its ?, and write "
+            "any @, /, % or space in its password as %40, %2F, %25 or %20."
+        ) from None
+    # JIT takes longer than any of these queries. The last also ends a process that froze in the middle of a reply.
+    idle_ms = round(idle_seconds * 1000)
+    settings = f"-c jit=off -c idle_in_transaction_session_timeout={idle_ms} -c tcp_user_timeout={idle_ms}"
+    parameters = _CONNECTION | given | {"options": f"{settings} {given.get('options', '')}", "client_encoding": "utf8"}
+    # Prepared statements keep the plan made for an empty table.
+    engine = sa.create_engine(
+        "postgresql+psycopg://",
+        connect_args=parameters | {"prepare_threshold": None},
+        pool_size=6,
+        max_overflow=4,
+        pool_timeout=10,
     )
+    sa.event.listen(engine, "handle_error", _leave_a_standby)
+    return engine
+
+
+def _leave_a_standby(context: sa.engine.ExceptionContext) -> None:
+    """After a failover, open connections may lead to a server that no longer takes writes."""
+    if getattr(context.original_exception, "sqlstate", None) == "25006":
+        context.is_disconnect = True
 
 
 def listen(engine: sa.Engine, on_topic: Callable[[str], None], stop: threading.Event) -> None:
     """Pass on other processes' wake-ups until stopped. Those lost in an outage are made up for by polling."""
     import psycopg
 
-    args, options = engine.dialect.create_connect_args(engine.url)
     while not stop.is_set():
         try:
-            with psycopg.connect(*args, **options, autocommit=True, connect_timeout=5) as connection:
+            pooled = engine.raw_connection()
+            connection: Any = pooled.driver_connection
+            pooled.detach()
+            with connection:
+                connection.autocommit = True
                 connection.execute(f"LISTEN {CHANNEL}")
                 while not stop.is_set():
                     for notice in connection.notifies(timeout=0.5):
                         on_topic(notice.payload)
-        except psycopg.OperationalError as error:
+        except (psycopg.Error, sa.exc.SQLAlchemyError) as error:
             logger.debug("Not listening for wake-ups: %s", error)
             stop.wait(1)
 

@@ -5,6 +5,7 @@ as calls end.
 """
 
 import asyncio
+import itertools
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Coroutine, Sequence
@@ -17,7 +18,7 @@ from scorewright.db import Database
 from scorewright.engine import recording, subjects
 from scorewright.engine.recording import Result
 from scorewright.engine.scorers import Scorers
-from scorewright.errors import Invalid, Unavailable
+from scorewright.errors import Invalid, Outage, Unavailable
 from scorewright.evaluators import model_choice
 from scorewright.evaluators.definitions import ModelDefinition
 from scorewright.evaluators.model_choice import Model
@@ -32,6 +33,7 @@ from scorewright.traces.run import Run
 
 _MAX_BATCH = 500
 _MAX_RETRY_SECONDS = 300
+_OUTAGE_POLL_SECONDS = 0.25
 # A call that times out may be billed, so it is tried only this often. The waits outlast a provider's bad day.
 _UNANSWERED_RETRY_SECONDS = (0, 2, 15, 120, 900, 3600, 4 * 3600, 12 * 3600)
 # Threads share one interpreter, so each more that loads subjects only takes time from ingest.
@@ -168,8 +170,19 @@ class Lanes:
             # It may have been paid for, so trying again without end could cost without end.
             logger.exception('A job of the rule "%s" failed.', rule.name)
             outcome = Failed("The server failed; its log has the cause.")
-        await self._recorder.submit((rule, [Result(job, run, outcome)]))
+        await self._record_paid(rule, Result(job, run, outcome))
         self._forget(lane, rule, [job])
+
+    async def _record_paid(self, rule: Rule, result: Result) -> None:
+        """A model's answer waits out an outage of the database, since to drop it would be to pay for it twice."""
+        for attempt in itertools.count():
+            try:
+                await self._recorder.submit((rule, [result]))
+                return
+            except Outage as outage:
+                if attempt == 0:
+                    logger.warning("A model's answer will be stored later: %s", outage)
+                await asyncio.sleep(_OUTAGE_POLL_SECONDS)
 
     def _load(
         self, conn: sa.Connection, rule: Rule, leased: Sequence[Job]
