@@ -6,12 +6,13 @@ import os
 import sys
 from collections.abc import AsyncIterator, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, closing, contextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing, contextmanager, nullcontext
 
 from fastapi import FastAPI
 
 from scorewright import migrations
 from scorewright.api import application
+from scorewright.api.observing import Observer
 from scorewright.api.services import Services
 from scorewright.batching import Batcher
 from scorewright.db import Database
@@ -58,7 +59,7 @@ def opened(settings: Settings) -> Iterator[tuple[Services, Caller]]:
         packages=settings.sandbox_packages,
         processes=settings.sandbox_processes,
     )
-    with closing(Database(location)) as db:
+    with closing(Database(location, lease_seconds=settings.lease_seconds)) as db:
         migrations.upgrade(db)
         admin = db.commit(first_start.install, key)
         batcher = Batcher[Batch, list[Rejection]](
@@ -91,9 +92,17 @@ async def scoring(services: Services) -> AsyncIterator[None]:
         await services.scorers.close()
 
 
-def create(services: Services) -> FastAPI:
-    api = application.create(services, lambda _: scoring(services))
+def create(services: Services, beside: AbstractAsyncContextManager[None] | None = None) -> FastAPI:
+    """`beside` is entered once the engine runs."""
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        async with scoring(services), beside or nullcontext():
+            yield
+
+    api = application.create(services, lifespan)
     pages.install(api, services)
+    api.add_middleware(Observer)
     return api
 
 

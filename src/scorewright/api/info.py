@@ -1,10 +1,8 @@
-"""What the server is, and whether it is well."""
+"""What the server is, and how the SDKs should talk to it."""
 
 from importlib.metadata import version
 
-import sqlalchemy as sa
-
-from scorewright.api.services import Db, Server
+from scorewright.api.services import Server
 from scorewright.api.wire import Reply, router
 from scorewright.settings import MEGABYTE
 
@@ -38,9 +36,3 @@ async def info(server: Server) -> Reply:
             },
         }
     )
-
-
-@routes.get("/health")
-def health(db: Db) -> Reply:
-    db.query(sa.Connection.execute, sa.select(1))
-    return Reply({"status": "ok"})

@@ -1,5 +1,76 @@
-"""Readiness and metrics."""
+"""Liveness, readiness and metrics: on the API, and on a port of their own for whoever runs the process."""
 
-from scorewright.api.wire import router
+import asyncio
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+from fastapi import FastAPI, Response
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, REGISTRY, Metric, generate_latest
+from prometheus_client.core import GaugeMetricFamily
+
+from scorewright.api import failures
+from scorewright.api.services import Db, Services, Viewer
+from scorewright.api.wire import Reply, router
+from scorewright.engine import metrics
+from scorewright.errors import Unavailable
+
+_READY_SECONDS = 3
 
 routes = router("Operations")
+
+
+@routes.get("/health")
+async def health() -> Reply:
+    """Whether the process is alive. It leaves the database alone, since a restart would not mend that."""
+    return Reply({"status": "ok"})
+
+
+@routes.get("/ready")
+async def ready(db: Db) -> Reply:
+    """Whether the process can reach its database."""
+    try:
+        async with asyncio.timeout(_READY_SECONDS):
+            await asyncio.to_thread(db.query, lambda conn: conn.scalar(sa.select(1)))
+    except TimeoutError:
+        raise Unavailable(f"The database gave no answer in {_READY_SECONDS} seconds.") from None
+    return Reply({"status": "ok"})
+
+
+@routes.get("/metrics")
+def workspace_metrics(db: Db, caller: Viewer) -> Response:
+    """The workspace's queue, outcomes and spend, in Prometheus's text format."""
+    return _Scrape(db.query(metrics.read, caller.workspace_id)).reply()
+
+
+def monitor(services: Services) -> FastAPI:
+    """It asks for no key, and shows every workspace and the process itself."""
+    app = FastAPI(
+        openapi_url=None, telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False}
+    )
+    app.state.services = services
+    app.get("/health")(health)
+    app.get("/ready")(ready)
+    app.get("/metrics")(_all_metrics)
+    failures.install(app)
+    return app
+
+
+def _all_metrics(db: Db) -> Response:
+    try:
+        stored = db.query(metrics.read, None)
+    except Unavailable:
+        stored = []
+    is_up = GaugeMetricFamily("scorewright_database_up", "Whether this scrape could read the database.", bool(stored))
+    return _Scrape([is_up, *stored, *REGISTRY.collect()]).reply()
+
+
+@dataclass(frozen=True)
+class _Scrape:
+    families: list[Metric]
+
+    def collect(self) -> Iterable[Metric]:
+        return self.families
+
+    def reply(self) -> Response:
+        return Response(generate_latest(self), media_type=CONTENT_TYPE_PLAIN_0_0_4)
