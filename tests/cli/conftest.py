@@ -29,3 +29,17 @@ def local(monkeypatch, tmp_path):
 def cli(local, ws):
     """Likewise, pointed at the test's workspace."""
     return partial(local, LANGSMITH_ENDPOINT=ws.url, LANGSMITH_API_KEY=ws.key)
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Writes text, or objects as JSON Lines."""
+
+    def write_file(name, *content):
+        path = tmp_path / name
+        path.parent.mkdir(exist_ok=True)
+        lines = (each if isinstance(each, str) else json.dumps(each, default=str) + "\n" for each in content)
+        path.write_text("".join(lines), newline="")
+        return path
+
+    return write_file

@@ -5,7 +5,10 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from scorewright.cli import gate, login, output, running, templates
+from scorewright.cli import attachments, evaluators, gate, jobs, login, output, running, spend, templates
+from scorewright.cli.files import commands as files
+from scorewright.cli.runs import import_command, trial_command
+from scorewright.cli.store import commands as store
 from scorewright.errors import ScorewrightError
 
 
@@ -38,4 +41,24 @@ app.command()(running.serve)
 app.command()(running.worker)
 app.command()(login.login_link)
 app.command()(templates.templates)
+app.command()(jobs.logs)
+app.command()(jobs.explain)
+app.command()(spend.spend)
+app.command()(trial_command.test)
+app.command()(files.export)
+app.command()(files.apply)
 app.command()(gate.gate)
+app.command("import")(import_command.import_runs)
+app.command()(store.backup)
+app.command()(store.restore)
+app.command()(store.move_to_postgres)
+app.command()(store.doctor)
+
+_evaluators = typer.Typer(help="List, show, attach, detach, backfill and delete evaluators.", no_args_is_help=True)
+_evaluators.command("list")(evaluators.list_evaluators)
+_evaluators.command()(evaluators.show)
+_evaluators.command()(attachments.attach)
+_evaluators.command()(attachments.detach)
+_evaluators.command()(attachments.backfill)
+_evaluators.command()(evaluators.delete)
+app.add_typer(_evaluators, name="evaluators")

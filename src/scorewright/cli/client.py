@@ -89,6 +89,15 @@ class Client:
             if len(items) < _PAGE_SIZE:
                 return
 
+    def runs(self, query: dict[str, Any]) -> Iterator[dict[str, Any]]:
+        """Newest first."""
+        while True:
+            page = self.read(self.send("POST", "/runs/query", is_repeatable=True, content=jsontext.dumps(query)))
+            yield from page["runs"]
+            if not page["cursors"]["next"]:
+                return
+            query = query | {"cursor": page["cursors"]["next"]}
+
     def send(self, method: str, path: str, *, is_repeatable: bool, **request: Any) -> httpx.Response:
         """Rides out a restart, where sending twice does no harm."""
         for pause in (*(_RETRY_SECONDS if is_repeatable else ()), None):

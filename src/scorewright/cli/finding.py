@@ -2,32 +2,34 @@
 
 from collections.abc import Sequence
 from itertools import dropwhile, islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
-from scorewright.cli.client import Client
 from scorewright.errors import Invalid, NotFound, did_you_mean
+
+if TYPE_CHECKING:
+    from scorewright.cli.client import Client
 
 Record = dict[str, Any]
 
 
-def evaluators(client: Client) -> list[Record]:
+def evaluators(client: "Client") -> list[Record]:
     return list(client.pages("/platform/evaluators", "evaluators", sort_by="name", sort_by_desc=False))
 
 
-def evaluator(client: Client, wanted: str) -> Record:
+def evaluator(client: "Client", wanted: str) -> Record:
     return among(evaluators(client), wanted, "evaluator")
 
 
-def project(client: Client, wanted: str, noun: str = "project") -> Record:
+def project(client: "Client", wanted: str, noun: str = "project") -> Record:
     return _named(client, "/sessions", wanted, noun)
 
 
-def dataset(client: Client, wanted: str) -> Record:
+def dataset(client: "Client", wanted: str) -> Record:
     return _named(client, "/datasets", wanted, "dataset")
 
 
-def experiment(client: Client, wanted: str, *, before: Record | None = None) -> Record:
+def experiment(client: "Client", wanted: str, *, before: Record | None = None) -> Record:
     """`prefix*` is the newest whose name begins so. With `before`, it is an earlier one on the same dataset."""
     if not wanted.endswith("*"):
         found = project(client, wanted, "experiment")
@@ -46,6 +48,38 @@ def experiment(client: Client, wanted: str, *, before: Record | None = None) -> 
     raise NotFound(f'There is no {"earlier " * bool(before)}experiment whose name begins with "{prefix}".')
 
 
+def rules(
+    client: "Client", of: Record, in_project: str | None, in_dataset: str | None, rule: str | None
+) -> list[Record]:
+    """The evaluator's rules that fit what is given. There is at least one."""
+    found = [
+        each
+        for each in client.get("/runs/rules", evaluator_id=of["id"])
+        if in_project in (None, each["session_id"], each["session_name"])
+        and in_dataset in (None, each["dataset_id"], each["dataset_name"])
+        and rule in (None, each["id"], each["display_name"])
+    ]
+    if not found:
+        places = ", ".join(map(place, of["run_rules"]))
+        raise NotFound(f'"{of["name"]}" has no such rule. It is attached to {places or "nothing"}.')
+    return found
+
+
+def only(found: Sequence[Record]) -> Record:
+    if len(found) > 1:
+        listed = "".join(f"\n  {each['id']}  {place(each)}  {each['display_name']}" for each in found)
+        raise Invalid(f"Choose one of these rules with --project, --dataset or --rule:{listed}")
+    return found[0]
+
+
+def place(rule: Record) -> str:
+    return f'project "{rule["session_name"]}"' if rule["session_id"] else f'dataset "{rule["dataset_name"]}"'
+
+
+def kind(of: Record) -> str:
+    return "tuned" if "tuned_evaluator" in of else str(of["type"])
+
+
 def among(records: Sequence[Record], wanted: str, noun: str) -> Record:
     found = [each for each in records if wanted in (each["id"], each["name"])]
     if not found:
@@ -56,7 +90,7 @@ def among(records: Sequence[Record], wanted: str, noun: str) -> Record:
     return found[0]
 
 
-def _named(client: Client, path: str, wanted: str, noun: str) -> Record:
+def _named(client: "Client", path: str, wanted: str, noun: str) -> Record:
     found = client.get(path, name=wanted)
     if not found and (its_id := _as_id(wanted)):
         found, wanted = client.get(path, id=its_id), its_id

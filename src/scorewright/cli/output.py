@@ -7,10 +7,11 @@ characters are spelled out.
 import json
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import textwrap
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from enum import IntEnum
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -48,6 +49,29 @@ def note(text: str) -> None:
 
 def emit(value: object, *, indent: int | None = 2) -> None:
     typer.echo(json.dumps(value, indent=indent))
+
+
+def result(value: object, text: str, *, as_json: bool) -> None:
+    if as_json:
+        emit(value)
+    else:
+        say(text)
+
+
+def scores(outcome: Mapping[str, Any]) -> str:
+    """A job's or a test's scores, or why it has none."""
+    shown = (
+        f"{each['key']}={each.get('value') if each.get('score') is None else format(each['score'], '.6g')}"
+        for each in outcome["scores"]
+    )
+    return one_line(" ".join(shown) or outcome["reason"] or "", 300)
+
+
+def details(outcome: Mapping[str, Any]) -> str:
+    """Its comments, printed output and traceback, indented."""
+    comments = dict.fromkeys(each.get("comment") for each in outcome["scores"])
+    texts = filter(None, (*comments, outcome.get("output"), outcome.get("traceback")))
+    return textwrap.indent("\n".join(map(str.rstrip, texts)), "    ")
 
 
 def count(number: int, noun: str) -> str:

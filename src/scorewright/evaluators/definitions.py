@@ -17,7 +17,7 @@ Definition = CodeDefinition | TunedDefinition | ModelDefinition
 
 THREAD_VIEWS = ("all_messages", "human_ai_pairs", "first_human_last_ai", "trajectory", "thread")
 
-_KINDS: dict[str, type[Definition]] = {
+KINDS: dict[str, type[Definition]] = {
     "code": CodeDefinition,
     "llm": JudgeDefinition,
     "decision_model": DecisionDefinition,
@@ -28,7 +28,7 @@ _KINDS: dict[str, type[Definition]] = {
 @lru_cache(maxsize=2048)
 def load(stored: str) -> Definition:
     fields = jsontext.restore(stored)
-    return _KINDS[fields["type"]].model_validate(fields)
+    return KINDS[fields["type"]].model_validate(fields)
 
 
 def dump(definition: Definition) -> jsontext.Stored:

@@ -14,7 +14,7 @@ from scorewright.workspaces.connection_choice import Wanted
 from scorewright.workspaces.connections import Connections
 
 # A source decides all of these. What else a judge has, such as `fenced`, outlives a new commit.
-_FROM_SOURCE = {"messages", "feedback", "reasoning", "reasoning_key", "reasoning_description", "allow_not_applicable"}
+FROM_SOURCE = {"messages", "feedback", "reasoning", "reasoning_key", "reasoning_description", "allow_not_applicable"}
 
 
 def from_prompt(
@@ -53,7 +53,7 @@ def _joined(
     read: JudgeDefinition,
     model: Any,
 ) -> JudgeDefinition:
-    given = {name: getattr(read, name) for name in (read.model_fields_set - {"connection"}) | _FROM_SOURCE}
+    given = {name: getattr(read, name) for name in (read.model_fields_set - {"connection"}) | FROM_SOURCE}
     joined = {**fields, **given}
     provider, base_url = judge.provider_of_model(model)
     if joined.get("connection"):

@@ -23,16 +23,20 @@ def schema() -> sa.MetaData:
     return metadata
 
 
+def is_current(conn: sa.Connection) -> bool:
+    revisions = sorted(path.name[:4] for path in (_FOLDER / "versions").glob("[0-9]*.py"))
+    is_new = not sa.inspect(conn).has_table("alembic_version")
+    current = None if is_new else conn.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
+    if current is not None and current not in revisions:
+        raise Invalid(f"The database has schema {current}, from a newer Scorewright. Upgrade this one.")
+    return current == revisions[-1]
+
+
 def upgrade(db: Database) -> None:
     """In one transaction, so that processes starting together take turns and a failure leaves the store as it was."""
-    revisions = sorted(path.name[:4] for path in (_FOLDER / "versions").glob("[0-9]*.py"))
     with db.write() as conn:
         dialect_of(conn).lock(conn, "migrations")
-        is_new = not sa.inspect(conn).has_table("alembic_version")
-        current = None if is_new else conn.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
-        if current is not None and current not in revisions:
-            raise Invalid(f"The database has schema {current}, from a newer Scorewright. Upgrade this one.")
-        if current != revisions[-1]:
+        if not is_current(conn):
             from alembic import command  # Slow to import, and most starts have nothing to upgrade.
 
             command.upgrade(configuration(conn), "head")

@@ -59,13 +59,13 @@ def read(data: bytes, options: Options) -> tuple[Layout, Rows]:
         raise Invalid('The file is a workbook or an archive. In the spreadsheet, save it as "CSV UTF-8".')
     lines = _lines(data, options.encoding)
     if options.header_row is None:
-        lines = _without_preamble(lines)
+        lines = without_preamble(lines)
     sample = list(islice(lines, _SAMPLE_LINES))
     start = "".join(line[:100] for line in sample).lstrip()
     if "\0" in start[:2]:
         raise Invalid('The file has NUL bytes, as UTF-16 does. Save it as "CSV UTF-8", or set the encoding option.')
-    if options.format != "csv" and _JSON_ARRAY.match(start):
-        raise Invalid("The file is one JSON array. Write each object on a line of its own, as `jq -c '.[]'` does.")
+    if options.format != "csv":
+        refuse_array(start)
     has_objects = start.startswith("{") or any(line.startswith('{"') for line in sample[:_TITLE_LINES])
     if options.format == "jsonl" or (options.format is None and has_objects):
         return Layout(format="jsonl"), _json_rows(chain(sample, lines), options.keys)
@@ -82,6 +82,11 @@ def read(data: bytes, options: Options) -> tuple[Layout, Rows]:
     return layout, table.rows(chain(sample, lines))
 
 
+def refuse_array(start: str) -> None:
+    if _JSON_ARRAY.match(start):
+        raise Invalid("The file is one JSON array. Write each object on a line of its own, as `jq -c '.[]'` does.")
+
+
 def _lines(data: bytes, encoding: str) -> Iterator[str]:
     try:
         yield from io.TextIOWrapper(io.BytesIO(data), encoding, newline="")
@@ -94,7 +99,7 @@ def _lines(data: bytes, encoding: str) -> Iterator[str]:
         raise Invalid(f'There is no encoding named "{encoding:.40}".') from None
 
 
-def _without_preamble(lines: Iterator[str]) -> Iterator[str]:
+def without_preamble(lines: Iterator[str]) -> Iterator[str]:
     """Its lines become empty ones, so that rows keep their numbers."""
     is_fenced = False
     for line in lines:

@@ -1,0 +1,132 @@
+"""Attaching and detaching evaluators, and backfilling their rules."""
+
+import time
+from typing import Annotated, Literal
+
+import typer
+
+from scorewright.cli import finding, options, output
+from scorewright.cli.output import AsJson, Exit
+from scorewright.errors import Conflict
+
+_TIME = "A time, or an age such as 7d."
+
+
+def attach(
+    evaluator: options.Evaluator,
+    project: options.Project = None,
+    dataset: options.Dataset = None,
+    name: Annotated[str | None, typer.Option(help="The rule's name.", show_default="the evaluator's")] = None,
+    filter: Annotated[str | None, typer.Option(help="On the run. With none, child runs match too.")] = None,
+    trace_filter: Annotated[str | None, typer.Option(help="On the trace's root.")] = None,
+    tree_filter: Annotated[str | None, typer.Option(help="On any run of the trace.")] = None,
+    sampling_rate: Annotated[float, typer.Option(min=0, max=1)] = 1,
+    spend_limit: Annotated[float | None, typer.Option(min=0, metavar="USD", help="For each week.")] = None,
+    threads: options.Threads = False,
+    extended_stats: options.ExtendedStats = False,
+    as_json: AsJson = False,
+) -> None:
+    """Attach an evaluator to a project or dataset."""
+    from scorewright.cli import client
+
+    if (project is None) == (dataset is None) or (threads and dataset):
+        raise typer.BadParameter("Give either --project or --dataset. Only a project has --threads.")
+    with client.connect() as server:
+        found = finding.evaluator(server, evaluator)
+        if project is not None:
+            place = {"session_id": finding.project(server, project)["id"]}
+        else:
+            place = {"dataset_id": finding.dataset(server, dataset or "")["id"]}
+        name = name or found["name"]
+        for rule in server.get("/runs/rules", evaluator_id=found["id"], **place):
+            if rule["display_name"] == name:
+                raise Conflict(f"It is attached to {finding.place(rule)} already. For a second rule, give a --name.")
+        body = {
+            "display_name": name,
+            "evaluator_id": found["id"],
+            "filter": filter,
+            "trace_filter": trace_filter,
+            "tree_filter": tree_filter,
+            "sampling_rate": sampling_rate,
+            "spend_limit": None if spend_limit is None else {"limit_usd": str(spend_limit)},
+            "group_by": "thread_id" if threads else None,
+            "include_extended_stats": extended_stats,
+        }
+        rule = server.post("/runs/rules", body | place)
+    output.result(rule, f'Attached "{found["name"]}" to {finding.place(rule)}, as rule {rule["id"]}.', as_json=as_json)
+
+
+def detach(
+    evaluator: options.Evaluator,
+    project: options.Project = None,
+    dataset: options.Dataset = None,
+    rule: options.Rule = None,
+    yes: options.Yes = False,
+    as_json: AsJson = False,
+) -> None:
+    """Delete one of an evaluator's rules, and its log. The scores stay."""
+    from scorewright.cli import client
+
+    with client.connect() as server:
+        found = finding.only(finding.rules(server, finding.evaluator(server, evaluator), project, dataset, rule))
+        what = f'"{found["evaluator_name"]}" from {finding.place(found)}'
+        options.confirm(f"This detaches {what}, and deletes the rule's log.", yes=yes)
+        server.call("DELETE", f"/runs/rules/{found['id']}")
+    output.result({"detached": found["id"]}, f"Detached {what}.", as_json=as_json)
+
+
+def backfill(
+    evaluator: options.Evaluator,
+    project: options.Project = None,
+    dataset: options.Dataset = None,
+    rule: options.Rule = None,
+    mode: Annotated[Literal["missing", "failed", "held", "all"], typer.Option(help="Which runs to take.")] = "missing",
+    since: Annotated[str | None, typer.Option(help=_TIME)] = None,
+    until: Annotated[str | None, typer.Option(help=_TIME)] = None,
+    experiment: Annotated[str | None, typer.Option(help="Only this one, for a rule on a dataset.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only estimate.")] = False,
+    wait: Annotated[bool, typer.Option(help="Follow it to its end.")] = True,
+    yes: options.Yes = False,
+    as_json: AsJson = False,
+) -> None:
+    """Score stored runs, after an estimate. It asks first if a model would be called."""
+    from scorewright.cli import client
+
+    scope = {
+        "mode": mode,
+        "start_time": options.time_of(since, "--since"),
+        "end_time": options.time_of(until, "--until"),
+    }
+    with client.connect() as server:
+        if experiment is not None:
+            chosen = finding.experiment(server, experiment)
+            scope["experiment_id"], dataset = chosen["id"], dataset or chosen["reference_dataset_id"]
+        owner = finding.evaluator(server, evaluator)
+        found = finding.only(finding.rules(server, owner, project, dataset, rule))
+        path = f"/runs/rules/{found['id']}/backfills"
+        estimate = server.post(f"{path}/estimate", scope)
+        is_paid = finding.kind(owner) in ("llm", "decision_model")
+        summary = f"{output.count(estimate['jobs'], 'job')} on {finding.place(found)}"
+        if is_paid:
+            cost, left = output.dollars(estimate["cost_usd"]), output.dollars(estimate["limit_left_usd"])
+            summary += f", for about {cost}" if cost else ", at an unknown cost"
+            summary += left and f", with {left} left of the limit"
+        if dry_run:
+            return output.result(estimate, f"{summary}.", as_json=as_json)
+        options.confirm(f"This makes {summary}.", yes=yes or not is_paid or not estimate["jobs"])
+        started = server.post(path, scope)
+        output.note(f"Started {summary}. The server carries on if this command is stopped.")
+        with output.progress("Scoring") as advance:
+            while wait and started["status"] == "running":
+                advance(started["progress"], 1)
+                time.sleep(0.2)
+                started = server.get(f"{path}/{started['id']}")
+                if not (now := server.get(f"/runs/rules/{found['id']}"))["is_enabled"]:
+                    raise Conflict(f"{now['disabled_reason'] or 'The rule is paused.'} The backfill waits for it.")
+        held = server.post(f"{path}/estimate", scope | {"mode": "held"})["jobs"] if wait and is_paid else 0
+    text = f"The backfill is {started['status']}: {output.count(started['jobs_finished'], 'job')} finished"
+    text += f", {started['jobs_failed']:,} failed" + f", {held:,} held by the spend limit" * bool(held)
+    output.result(started | {"jobs_held": held}, f"{text}.", as_json=as_json)
+    if wait and (started["jobs_failed"] or held or started["status"] != "completed"):
+        raise typer.Exit(Exit.INCOMPLETE)
+    return None

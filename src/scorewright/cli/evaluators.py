@@ -1,0 +1,91 @@
+"""Listing, showing and deleting evaluators."""
+
+from typing import Annotated
+
+import typer
+
+from scorewright.cli import finding, options, output
+from scorewright.cli.finding import Record
+from scorewright.cli.output import AsJson
+from scorewright.errors import Conflict
+
+
+def list_evaluators(project: options.Project = None, dataset: options.Dataset = None, as_json: AsJson = False) -> None:
+    """List the evaluators, or those attached to a project or dataset."""
+    from scorewright.cli import client
+
+    with client.connect() as server:
+        found = finding.evaluators(server)
+        if project:
+            found = _attached(found, "session_id", finding.project(server, project))
+        if dataset:
+            found = _attached(found, "dataset_id", finding.dataset(server, dataset))
+    if as_json:
+        return output.emit(found)
+    if not found:
+        return output.note("There are no evaluators here.")
+    rows = (
+        [
+            *(each["name"], finding.kind(each), each["version"], ", ".join(each["feedback_keys"])),
+            ", ".join(rule["session_name"] or rule["dataset_name"] for rule in each["run_rules"]),
+            output.dollars(sum(rule["spend_usd"] or 0 for rule in each["run_rules"]) if each["spend_status"] else None),
+        ]
+        for each in found
+    )
+    return output.table(["Name", "Type", "Version", "Keys", "Attached to", "This week"], rows)
+
+
+def show(evaluator: options.Evaluator, as_json: AsJson = False) -> None:
+    """Show an evaluator's definition and rules."""
+    from scorewright.cli import client
+    from scorewright.cli.files import saved, yaml_text
+
+    with client.connect() as server:
+        found = finding.evaluator(server, evaluator)
+        rules = server.get("/runs/rules", evaluator_id=found["id"])
+        if as_json:
+            return output.emit(found | {"run_rules": rules})
+        definition = saved.definition(found, saved.connection_names(server))
+    code = definition.pop("code", None)
+    about = {name: found[name] for name in ("name", "id", "version", "feedback_keys")} | {"type": finding.kind(found)}
+    output.say(yaml_text.dump(about | definition) + (f"\n{code.rstrip()}\n" if code else ""))
+    if not rules:
+        return output.say("It is attached to nothing.")
+    return output.table(["Rule", "On", "Filter", "Sample", "State", "Weekly limit", "Id"], map(_rule_row, rules))
+
+
+def delete(
+    evaluator: options.Evaluator,
+    detach: Annotated[bool, typer.Option("--detach", help="Detach it everywhere first.")] = False,
+    yes: options.Yes = False,
+    as_json: AsJson = False,
+) -> None:
+    """Delete an evaluator and its versions. Its scores stay."""
+    from scorewright.cli import client
+
+    with client.connect() as server:
+        found = finding.evaluator(server, evaluator)
+        if found["run_rules"] and not detach:
+            places = ", ".join(map(finding.place, found["run_rules"]))
+            raise Conflict(f'"{found["name"]}" is attached to {places}. Add --detach to detach it as well.')
+        options.confirm(f'This deletes "{found["name"]}" and its {output.count(found["version"], "version")}.', yes=yes)
+        server.call("DELETE", f"/platform/evaluators/{found['id']}", delete_run_rules=detach)
+    output.result({"deleted": found["id"]}, f'Deleted "{found["name"]}".', as_json=as_json)
+
+
+def _attached(found: list[Record], field: str, place: Record) -> list[Record]:
+    return [each for each in found if any(rule[field] == place["id"] for rule in each["run_rules"])]
+
+
+def _rule_row(rule: Record) -> list[object]:
+    filters = [f"{name}: {rule[name]}" for name in ("trace_filter", "tree_filter", "thread_filter") if rule[name]]
+    limit = rule["effective_spend_limit"]
+    return [
+        rule["display_name"],
+        finding.place(rule) + ", by thread" * bool(rule["group_by"]),
+        "; ".join(filter(None, [rule["filter"], *filters])),
+        f"{rule['sampling_rate'] * 100:g}%",
+        "on" if rule["is_enabled"] else rule["disabled_reason"] or "paused",
+        output.dollars(limit and float(limit["limit_usd"])),
+        rule["id"],
+    ]

@@ -1,0 +1,1 @@
+"""Evaluators and their rules as files: YAML, with code beside it."""

@@ -1,0 +1,82 @@
+"""The server's evaluators, in the form that files have."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from scorewright.cli import finding
+from scorewright.cli.client import Client
+from scorewright.cli.files import spec
+from scorewright.cli.files.spec import Fields, Rule, Spec
+from scorewright.cli.finding import Record
+from scorewright.evaluators.definitions import KINDS
+from scorewright.evaluators.judge_sources import FROM_SOURCE
+
+
+@dataclass
+class Saved:
+    spec: Spec
+    record: Record
+    rules: list[Record]
+    """In the order of the spec's."""
+
+
+@dataclass
+class Workspace:
+    evaluators: list[Saved]
+    connections: dict[str, str]
+    configs: dict[str, Record]
+    """Feedback configurations, by key."""
+
+
+def read(client: Client) -> Workspace:
+    connections = connection_names(client)
+    configs = {each["feedback_key"]: each for each in client.pages("/feedback-configs")}
+    rules = defaultdict(list)
+    for rule in client.get("/runs/rules"):
+        if not rule["transient"]:
+            rules[rule["evaluator_id"]].append(rule)
+    found = []
+    for record in sorted(finding.evaluators(client), key=lambda each: (each["name"], each["id"])):
+        fields = definition(record, connections)
+        if fields.get("prompt_repo_handle"):
+            fields = {name: value for name, value in fields.items() if name not in FROM_SOURCE}
+        directions = {key: configs.get(key, {}).get("is_lower_score_better") for key in record["feedback_keys"]}
+        described = Spec(
+            record["name"],
+            finding.kind(record),
+            fields,
+            record["metadata"] or {},
+            {key: direction for key, direction in directions.items() if direction is not None},
+            list(map(_rule, rules[record["id"]])),
+        )
+        if described.type == "tuned":
+            described.metadata |= described.as_body()
+        found.append(Saved(described, record, rules[record["id"]]))
+    return Workspace(found, connections, configs)
+
+
+def connection_names(client: Client) -> dict[str, str]:
+    return {each["id"] or each["name"]: each["name"] for each in client.get("/platform/connections")}
+
+
+def definition(record: Record, connections: dict[str, str]) -> Fields:
+    kind = finding.kind(record)
+    given = record.get("code_evaluator") or record.get("llm_evaluator") or record["tuned_evaluator"]
+    fields = {name: value for name, value in given.items() if name in KINDS[kind].model_fields}
+    if connection := given.get("playground_settings_id"):
+        fields["connection"] = connections.get(connection, connection)
+    return spec.trimmed(kind, fields)
+
+
+def _rule(rule: Record) -> Rule:
+    fields = {name: rule[name] for name in Rule.model_fields if name in rule}
+    if rule["dataset_id"]:
+        del fields["extend_evaluator_trace_retention"]
+    return Rule(
+        project=rule["session_name"],
+        dataset=rule["dataset_name"],
+        name=rule["display_name"],
+        spend_limit_usd=rule["spend_limit"] and float(rule["spend_limit"]["limit_usd"]),
+        add_to_dataset=rule["add_to_dataset_name"],
+        **fields,
+    )

@@ -1,0 +1,83 @@
+"""The requests that carry out a plan. Each sends only what differs, so what files do not describe is left as it is."""
+
+from functools import cached_property
+
+from scorewright.cli.client import Client
+from scorewright.cli.files.saved import Saved, Workspace
+from scorewright.cli.files.spec import Fields, Rule, Spec
+from scorewright.cli.finding import Record
+from scorewright.errors import Invalid
+
+_EVALUATORS = "/platform/evaluators"
+
+
+class Writer:
+    def __init__(self, client: Client, workspace: Workspace) -> None:
+        self._client = client
+        self.workspace = workspace
+        self.evaluator_ids: dict[int, str] = {}
+        """By the identity of a file's spec, since names can repeat."""
+
+    @cached_property
+    def project_ids(self) -> dict[str, str]:
+        return {each["name"]: each["id"] for each in self._client.pages("/sessions")}
+
+    @cached_property
+    def dataset_ids(self) -> dict[str, str]:
+        return {each["name"]: each["id"] for each in self._client.pages("/datasets")}
+
+    def check(self, spec: Spec) -> None:
+        """Has the server load the definition as it would to save it."""
+        if spec.type != "tuned":
+            self._client.post(f"{_EVALUATORS}/preview", spec.as_body() | {"test_outputs": {}})
+
+    def create_project(self, name: str) -> None:
+        self.project_ids[name] = self._client.post("/sessions", {"name": name}, upsert=True)["id"]
+
+    def create_evaluator(self, spec: Spec) -> None:
+        body = {"name": spec.name, "metadata": spec.metadata or None} | spec.as_body()
+        self.evaluator_ids[id(spec)] = self._client.post(_EVALUATORS, body)["evaluator"]["id"]
+
+    def update_evaluator(self, old: Saved, new: Spec) -> None:
+        body = {"version": old.record["version"], "metadata": new.metadata}
+        if changed := _changed(old.spec.definition, new.definition):
+            body |= new.as_body(changed)
+        self._client.call("PATCH", f"{_EVALUATORS}/{old.record['id']}", body)
+
+    def delete_evaluator(self, record: Record) -> None:
+        self._client.call("DELETE", f"{_EVALUATORS}/{record['id']}", delete_run_rules=True)
+
+    def create_rule(self, spec: Spec, rule: Rule) -> None:
+        if id(spec) not in self.evaluator_ids or (rule.project and rule.project not in self.project_ids):
+            raise Invalid("Its evaluator or its project could not be made.")
+        place = {
+            "session_id": self.project_ids.get(rule.project or ""),
+            "dataset_id": self.dataset_ids.get(rule.dataset or ""),
+        }
+        self._client.post("/runs/rules", self._body(rule) | place | {"evaluator_id": self.evaluator_ids[id(spec)]})
+
+    def update_rule(self, record: Record, old: Rule, new: Rule) -> None:
+        self._client.call("PATCH", f"/runs/rules/{record['id']}", _changed(self._body(old), self._body(new)))
+
+    def delete_rule(self, record: Record) -> None:
+        self._client.call("DELETE", f"/runs/rules/{record['id']}")
+
+    def set_direction(self, key: str, is_low_good: bool) -> None:
+        body = {"feedback_key": key, "is_lower_score_better": is_low_good}
+        if self._client.get("/feedback-configs", key=key):
+            self._client.call("PATCH", "/feedback-configs", body)
+        else:
+            self._client.post("/feedback-configs", body | {"feedback_config": {"type": "continuous"}})
+
+    def _body(self, rule: Rule) -> Fields:
+        body = rule.model_dump(exclude={"project", "dataset", "name", "spend_limit_usd", "add_to_dataset"})
+        if rule.dataset:
+            del body["extend_evaluator_trace_retention"]
+        limit = None if rule.spend_limit_usd is None else {"limit_usd": str(rule.spend_limit_usd)}
+        added_to = self.dataset_ids[rule.add_to_dataset] if rule.add_to_dataset else None
+        return body | {"display_name": rule.name, "spend_limit": limit, "add_to_dataset_id": added_to}
+
+
+def _changed(old: Fields, new: Fields) -> Fields:
+    """A null resets a field."""
+    return {name: new.get(name) for name in old | new if old.get(name) != new.get(name)}

@@ -1,0 +1,42 @@
+"""Arguments and options that several commands share."""
+
+import re
+import sys
+from typing import Annotated
+
+import typer
+
+from scorewright import clock
+from scorewright.cli import output
+from scorewright.errors import Invalid
+
+Evaluator = Annotated[str, typer.Argument(help="The evaluator's name or id.")]
+Project = Annotated[str | None, typer.Option(help="A project's name or id.")]
+Dataset = Annotated[str | None, typer.Option(help="A dataset's name or id.")]
+Rule = Annotated[str | None, typer.Option(help="A rule's name or id.")]
+Threads = Annotated[bool, typer.Option("--threads", help="Score whole threads.")]
+ExtendedStats = Annotated[bool, typer.Option("--extended-stats", help="Add feedback stats, tokens and costs.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
+
+_UNITS = {"m": 60 * clock.SECOND, "h": clock.HOUR, "d": clock.DAY, "w": 7 * clock.DAY}
+
+
+def time_of(text: str | None, option: str) -> str | None:
+    """From a time, or from an age such as 7d."""
+    if text is None:
+        return None
+    age = re.fullmatch(r"([0-9]{1,4})([mhdw])", text)
+    try:
+        instant = clock.now() - int(age[1]) * _UNITS[age[2]] if age else clock.parse(text)
+    except Invalid:
+        advice = "Give a time such as 2027-01-31T09:30Z, or an age such as 30m, 12h, 7d or 2w."
+        raise typer.BadParameter(advice, param_hint=option) from None
+    return clock.to_datetime(instant).isoformat()
+
+
+def confirm(warning: str, *, yes: bool) -> None:
+    if yes:
+        return
+    if not sys.stdin.isatty():
+        raise Invalid(f"{warning} Add --yes to go on.")
+    typer.confirm(f"{output.one_line(warning)} Go on?", abort=True, err=True)

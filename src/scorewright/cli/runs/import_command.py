@@ -1,0 +1,54 @@
+"""The `import` command."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from scorewright.cli import options, output
+from scorewright.cli.output import AsJson, Exit, count
+from scorewright.errors import ScorewrightError
+
+_SHOWN_PROBLEMS = 20
+
+
+def import_runs(
+    paths: Annotated[list[Path], typer.Argument(exists=True, help="JSON Lines files, or folders of them.")],
+    project: Annotated[str, typer.Option(help="The project's name. It is made if need be.")],
+    yes: options.Yes = False,
+    as_json: AsJson = False,
+) -> None:
+    """Import runs and feedback that were exported from LangSmith. Importing them again adds nothing."""
+    from scorewright.cli import client
+    from scorewright.cli.runs import batches, importing, lines
+
+    files, tally = lines.files(paths), importing.Tally()
+    total, done, project_id = sum(path.stat().st_size for path in files), 0, None
+    with client.connect() as server:
+        for existing in server.get("/sessions", name=project):
+            if rules := [each for each in server.get("/runs/rules", session_id=existing["id"]) if each["is_enabled"]]:
+                names = ", ".join(f'"{each["display_name"]}"' for each in rules)
+                options.confirm(f"The project's rules will act on these runs as on new ones: {names}.", yes=yes)
+        with output.progress("Importing") as advance:
+            for batch in batches.of_files(files):
+                try:
+                    if batch.items and project_id is None:
+                        project_id = server.post("/sessions", {"name": project}, upsert=True)["id"]
+                    importing.send(server, project_id or "", batch, tally)
+                except ScorewrightError:
+                    output.note(f"Stopped after {count(tally.runs, 'run')}. Run it again to import the rest.")
+                    raise
+                advance(done := done + batch.size, total)
+    for problem in tally.problems[:_SHOWN_PROBLEMS]:
+        output.note(problem)
+    if tally.without_content:
+        output.note(f"{count(tally.without_content, 'run')} had no inputs or outputs. LangSmith's CLI needs --full.")
+    if tally.with_attachments:
+        output.note(f"The attachments of {count(tally.with_attachments, 'run')} are only links, and were left out.")
+    text = f'Imported {count(tally.runs, "run")} and {count(tally.feedback, "feedback record")} into "{project}".'
+    text += f" {tally.already_there:,} of the runs were there already." * bool(tally.already_there)
+    text += f" Refused {count(tally.refused, 'item')}." * bool(tally.refused)
+    output.result(asdict(tally), text, as_json=as_json)
+    if tally.refused or not (tally.runs or tally.feedback):
+        raise typer.Exit(Exit.INCOMPLETE)

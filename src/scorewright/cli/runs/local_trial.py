@@ -1,0 +1,141 @@
+"""Trying an evaluator on a file's runs. They go into a throwaway store, and are read and scored as a server would."""
+
+import asyncio
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from scorewright import clock, jsontext
+from scorewright.api.evaluators.trials import outcome_shape
+from scorewright.api.ingest import feedback_json, run_json
+from scorewright.api.services import Services
+from scorewright.cli.runs import batches, exported, lines
+from scorewright.cli.runs.exported import Record
+from scorewright.cli.runs.trial import USUAL_LIMIT, Advance, Trial
+from scorewright.cli.store import opening
+from scorewright.datasets import examples
+from scorewright.datasets import store as datasets
+from scorewright.datasets.examples import NewExample
+from scorewright.engine import subjects, trials
+from scorewright.engine.subjects import Reading
+from scorewright.errors import Invalid
+from scorewright.evaluators.definitions import KINDS, Definition, ModelDefinition
+from scorewright.scorers.code import CodeDefinition
+from scorewright.scorers.contract import Outcome, Skipped, Subject
+from scorewright.spend.ledger import Account
+from scorewright.traces import ingest, queries
+from scorewright.traces.queries import RunQuery
+from scorewright.traces.run import Run
+from scorewright.traces.selection import Selection
+from scorewright.workspaces.access import Caller
+
+_RUNS_AT_ONCE = 500
+_CALLS_AT_ONCE = 8
+
+
+def on_file(path: Path, trial: Trial, advance: Advance) -> list[Record]:
+    spec, rule = trial.written.spec, trial.rule
+    if spec.definition.get("prompt_repo_handle"):
+        raise Invalid(f"{trial.where}: Its prompt is on the server, so test it with --project.")
+    # The workspace's connections are on the server. Here there is only the default judge.
+    fields = spec.definition | ({"connection": None, "model": None} if "connection" in spec.definition else {})
+    definition = KINDS[spec.type].model_validate(fields)
+    limit = trial.limit or (USUAL_LIMIT if isinstance(definition, ModelDefinition) else None)
+    selection = Selection.parse(rule.filter, rule.trace_filter, rule.tree_filter)
+
+    async def test(services: Services, admin: Caller) -> list[Record]:
+        if isinstance(definition, CodeDefinition):
+            try:
+                await services.scorers.sandbox.check(definition)
+            except Invalid as error:
+                raise Invalid(f"{trial.where}: {error}") from None
+        places, has_examples = _store(services, admin, path)
+        query = RunQuery(workspace_id=admin.workspace_id, selection=selection, is_root=bool(rule.group_by) or None)
+        found = services.db.query(_candidates, query, places, by_thread=bool(rule.group_by))[:limit]
+        reading = Reading(definition, rule.include_extended_stats, has_examples, bool(rule.group_by))
+        account = Account.for_tests(admin.workspace_id, "", spec.name)
+        size = _CALLS_AT_ONCE if isinstance(definition, ModelDefinition) else _RUNS_AT_ONCE
+        outcomes: list[Outcome] = []
+        while some := found[len(outcomes) : len(outcomes) + size]:
+            outcomes += await _score(services, definition, services.db.query(subjects.of_runs, reading, some), account)
+            advance(len(outcomes), len(found))
+        named = ({"run": places[run.id], "run_name": run.name} for run in found)
+        return [name | outcome_shape(outcome) for name, outcome in zip(named, outcomes, strict=True)]
+
+    return opening.on_scratch(test)
+
+
+def _store(services: Services, admin: Caller, path: Path) -> tuple[dict[str, str], bool]:
+    """Returns each run's file and line, in their order, and whether there are examples."""
+    dataset = services.db.commit(lambda conn: datasets.create(conn, admin.workspace_id, "References"))
+    places: dict[str, str] = {}
+    references: list[NewExample] = []
+    has_examples = False
+
+    def complete(where: str, record: Record) -> Record:
+        """A line written by hand needs only inputs and outputs."""
+        if exported.is_feedback(record):
+            return record
+        if record.keys().isdisjoint(("inputs", "outputs")):
+            raise Invalid(
+                'A run needs inputs or outputs, as in {"inputs": {"question": "…"}, "outputs": {"answer": "…"}}.'
+            )
+        if not record.get("start_time"):
+            record["start_time"] = record["end_time"] = clock.to_datetime(clock.now()).isoformat()
+        if not record.get("run_type"):
+            # An id in such a line is its author's own, such as "case-1".
+            record |= {"id": exported.derived_id(where), "name": record.get("name") or record.get("id")}
+        record["id"] = record.get("id") or record.get("run_id") or exported.derived_id(where)
+        if (reference := record.get("reference_outputs")) is not None:
+            inputs = record.get("inputs") or {}
+            if not isinstance(reference, dict) or not isinstance(inputs, dict):
+                raise Invalid("inputs and reference_outputs must be JSON objects.")
+            references.append(NewExample(inputs=inputs, outputs=reference))
+            record["reference_example_id"] = references[-1].id
+        return record
+
+    for read in batches.of_files(lines.files([path]), complete=complete):
+        for problem in read.problems:
+            raise Invalid(problem)
+        batch = ingest.Batch(admin.workspace_id)
+        for where, item in read.items:
+            try:
+                if item.is_run:
+                    batch.updates.append(run_json.to_update(item.fields, is_start=True))
+                    places.setdefault(item.fields["id"], where)
+                elif item.fields["run_id"]:
+                    batch.feedback.append(
+                        feedback_json.from_part(item.fields["id"], jsontext.dumps(item.fields), admin.user_id)
+                    )
+            except Invalid as error:
+                raise Invalid(f"{where}: {error}") from None
+        if references:
+            services.db.commit(examples.create, dataset, references)
+            has_examples = True
+            references.clear()
+        services.db.commit(ingest.store, [batch])
+    return places, has_examples
+
+
+def _candidates(conn: sa.Connection, query: RunQuery, places: dict[str, str], *, by_thread: bool) -> list[Run]:
+    """In the file's order. A thread is named by its last turn."""
+    found = [run for run in queries.matching(conn, query) if run.end_time is not None]
+    if by_thread:
+        found = list({run.thread_id: run for run in found if run.thread_id}.values())
+    by_id = {run.id: run for run in found}
+    return [by_id[run_id] for run_id in places if run_id in by_id]
+
+
+async def _score(
+    services: Services, definition: Definition, given: list[Subject | Skipped], account: Account
+) -> list[Outcome]:
+    if isinstance(definition, ModelDefinition):
+        return await asyncio.gather(
+            *(trials.run(services.db, services.scorers, definition, each, account) for each in given)
+        )
+    readable = [each for each in given if isinstance(each, Subject)]
+    outcomes: list[Outcome] = []
+    while rest := readable[len(outcomes) :]:
+        outcomes += await services.scorers.score(definition, account.evaluator_name, rest, owner="test")
+    scored = iter(outcomes)
+    return [each if isinstance(each, Skipped) else next(scored) for each in given]

@@ -1,0 +1,86 @@
+"""What `test` is to try, and trying it on the server's runs."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import islice
+
+from scorewright.cli import finding
+from scorewright.cli.client import Client
+from scorewright.cli.files.spec import Rule, Written
+from scorewright.cli.finding import Record
+from scorewright.errors import Invalid, NotFound
+
+USUAL_LIMIT = 10
+
+_ROOTS = "eq(is_root, true)"
+_AT_ONCE = 4
+
+Advance = Callable[[float, float | None], None]
+
+
+@dataclass(frozen=True)
+class Trial:
+    written: Written
+    rule: Rule
+    """Which runs are taken, and how they are read."""
+    limit: int | None
+
+    @classmethod
+    def of(
+        cls, written: Written, project: str | None, filter: str | None, limit: int | None, threads: bool, stats: bool
+    ) -> "Trial":
+        """The file's rule on the project, or else its first, with the options laid over it."""
+        rules = sorted(written.spec.rules, key=lambda rule: rule.project != project)
+        rule = rules[0] if rules else Rule.model_construct(name="test", filter=_ROOTS)
+        threads |= written.spec.definition.get("task") == "perceived_error"
+        changes: Record = {"project": project, "filter": filter, "include_extended_stats": stats}
+        changes["group_by"] = threads and "thread_id"
+        return cls(written, rule.model_copy(update={name: value for name, value in changes.items() if value}), limit)
+
+    @property
+    def where(self) -> str:
+        return str(self.written.code_path or self.written.document.path)
+
+
+def on_server(client: Client, trial: Trial, advance: Advance) -> list[Record]:
+    rule, spec = trial.rule, trial.written.spec
+    found = list(islice(_candidates(client, rule), trial.limit or USUAL_LIMIT))
+    body = spec.as_body() | {"name": spec.name} | rule.model_dump(include={"group_by", "include_extended_stats"})
+
+    def test(run: Record) -> Record:
+        try:
+            outcome = client.post("/platform/evaluators/test", body | {"run_id": run["id"]})
+        except Invalid as error:
+            raise Invalid(f"{trial.where}: {error}") from None
+        return {"run": run["id"], "run_name": run["name"], **outcome}
+
+    results = []
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        for result in pool.map(test, found):
+            results.append(result)
+            advance(len(results), len(found))
+    return results
+
+
+def _candidates(client: Client, rule: Rule) -> Iterator[Record]:
+    """Newest first. A thread is named by its last turn."""
+    query = rule.model_dump(include={"filter", "trace_filter", "tree_filter"})
+    query |= {"session": [_project_id(client, rule)], "select": ["thread_id", "end_time"]}
+    if rule.group_by or not rule.project:
+        query["is_root"] = True
+    seen = {None}
+    for run in client.runs(query):
+        if run["end_time"] and not (rule.group_by and run["thread_id"] in seen):
+            seen.add(run["thread_id"])
+            yield run
+
+
+def _project_id(client: Client, rule: Rule) -> str:
+    if rule.project:
+        return str(finding.project(client, rule.project)["id"])
+    if not rule.dataset:
+        raise Invalid("Say which runs to test on, with --project or --runs.")
+    for newest in client.get("/sessions", reference_dataset=finding.dataset(client, rule.dataset)["id"], limit=1):
+        return str(newest["id"])
+    raise NotFound(f'The dataset "{rule.dataset}" has no experiment to test on.')

@@ -1,0 +1,52 @@
+"""A week's spend."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, Literal
+
+import typer
+
+from scorewright.cli import output
+from scorewright.cli.finding import Record
+from scorewright.cli.output import AsJson
+
+_GROUPINGS = {"evaluator": "evaluator", "project": "resource", "rule": "run_rule"}
+
+
+def spend(
+    by: Annotated[
+        Literal["evaluator", "project", "rule"], typer.Option(help="Projects include datasets.")
+    ] = "evaluator",
+    week: Annotated[
+        datetime | None, typer.Option(formats=["%Y-%m-%d"], help="A day in it.", show_default="today")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show what models cost in a week, from Monday in UTC as limits count it."""
+    from scorewright.cli import client
+
+    day = (week or datetime.now(UTC)).date()
+    monday = (day - timedelta(days=day.weekday())).isoformat()
+    with client.connect() as server:
+        report = server.get("/platform/evaluators/spend", period_start=monday, group_by=_GROUPINGS[by])
+    if as_json:
+        return output.emit(report)
+    groups = report["groups"]
+    if groups:
+        output.table([by.title(), "Jobs", "Spent", "Limit", "Used", "Week before"], map(_row, groups))
+    output.say(f"{output.dollars(sum(each['total_spend_usd'] for each in groups))} in the week of {monday}.")
+    if unpriced := sum(each["unpriced_calls"] for each in groups):
+        output.say(f"That leaves out {output.count(unpriced, 'call')} to models without a price.")
+    return None
+
+
+def _row(group: Record) -> list[object]:
+    names = (group.get(f"{part}_name") for part in ("evaluator", "session", "dataset", "run_rule"))
+    limit = group["spend_limit"]
+    return [
+        " / ".join(dict.fromkeys(filter(None, names))) or "Tests, or since deleted",
+        f"{group['total_trace_count']:,}",
+        output.dollars(group["total_spend_usd"]),
+        limit and output.dollars(limit["limit_usd"]),
+        limit and f"{limit['utilization_pct']:.0f}%",
+        output.dollars(group["prev_total_spend_usd"]),
+    ]

@@ -1,0 +1,1 @@
+"""Commands that work on the store itself, with no server."""

@@ -1,0 +1,107 @@
+import stat
+import tarfile
+import threading
+from contextlib import closing
+
+from scorewright import migrations
+from scorewright.db import Database
+from scorewright.settings import Settings
+from tests.support.judging import connect, judge
+from tests.support.provider import API_KEY, Fault
+from tests.support.server import in_thread
+from tests.support.workspace import Workspace, make_run, multipart_body
+
+
+def serve(data_dir, **options):
+    unset = dict.fromkeys(["database_url", "secret_key", "judge_model", "judge_base_url"])
+    return in_thread(Settings(data_dir=data_dir, **unset | options))
+
+
+def test_a_backup_under_live_writes_restores_whole_batches_and_the_secret_key(local, join, tmp_path):
+    with serve(tmp_path / "data") as server:
+        ws, stop, acknowledged = join(server), threading.Event(), []
+
+        def write():
+            while not stop.is_set():
+                ws.send(*(batch := [make_run(inputs={"text": "x" * 2000}) for _ in range(50)]))
+                acknowledged.extend(batch)
+
+        ws.send(*(make_run() for _ in range(50)))
+        (writer := threading.Thread(target=write)).start()
+        before = 50 + len(acknowledged)
+        assert local("backup", "all.tar", "--json")["has_secret_key"]
+        stop.set()
+        writer.join()
+        assert "--force" in local("backup", "all.tar", code=1)
+        assert "in use" in local("restore", "all.tar", "--force", code=1)
+        ws.add_run()
+
+    assert stat.S_IMODE((tmp_path / "all.tar").stat().st_mode) == 0o600
+    assert "holds a store" in local("restore", "all.tar", code=1)
+    (tmp_path / "data/scorewright.db").write_bytes(b"damaged" * 1000)
+    aside = local("restore", "all.tar", "--force", "--json")["replaced"]
+    assert (tmp_path / aside / "scorewright.db").read_bytes().startswith(b"damaged")
+    with serve(tmp_path / "data") as server:
+        ws = Workspace(server, ws.caller, ws.key)
+        count = ws.post("/runs/stats", {"session": [ws.project()]})["run_count"]
+    assert count >= before and count % 50 == 0
+
+    whole = (tmp_path / "all.tar").read_bytes()
+    with tarfile.open(tmp_path / "other.tar", "w") as tar:
+        tar.add(tmp_path / "data/secret.key", "../scorewright.db")
+    (tmp_path / "cut.tar").write_bytes(whole[: len(whole) // 2])
+    for name in ("cut.tar", "other.tar", "data/secret.key"):
+        assert "not a whole Scorewright backup" in local("restore", name, "--data-dir", "new", code=1)
+    assert list((tmp_path / "new").iterdir()) == []
+
+
+def test_a_moved_store_has_every_row_and_carries_on_with_its_secrets(local, join, provider, postgres, tmp_path):
+    url = postgres.new_database()
+    with serve(tmp_path / "data") as server:
+        ws = join(server)
+        connect(ws, provider)
+        ws.rule(judge(ws))
+        run = make_run(name="\0 \ud800 \\N \t\n é")
+        body, headers = multipart_body(
+            [(f"post.{run['id']}", run), (f"attachment.{run['id']}.a", bytes(range(256)), "a/b")]
+        )
+        ws.http.post("/runs/multipart", content=body, headers=headers).raise_for_status()
+        ws.give(run, "third", 1 / 3)
+        ws.post("/examples", {"dataset_id": ws.post("/datasets", {"name": "d"})["id"], "inputs": {}})
+        ws.settle()
+        assert "in use" in local("move-to-postgres", url, code=1)
+
+    assert "not this store's key" in local("move-to-postgres", url, code=1, SCOREWRIGHT_SECRET_KEY="other")
+    result = local("move-to-postgres", "--json", SCOREWRIGHT_DATABASE_URL=url)
+    assert "holds a store already" in local("move-to-postgres", url, code=1)
+    with closing(Database(url)) as new, closing(Database(tmp_path / "data/scorewright.db")) as old:
+        for table in migrations.schema().sorted_tables:
+            with old.read() as source, new.read() as target:
+                was, now = (sorted(map(repr, conn.execute(table.select()))) for conn in (source, target))
+            assert now == was and result["rows"][table.name] == len(was)
+
+    with serve(tmp_path, database_url=url, secret_key=(tmp_path / result["secret_key_file"]).read_text()) as server:
+        ws = Workspace(server, ws.caller, ws.key)
+        assert ws.scores(ws.add_run()) == {"polite": 1}
+        assert API_KEY in provider.requests[-1].headers["authorization"]
+    key = {"SCOREWRIGHT_SECRET_KEY": "other", "SCOREWRIGHT_DATABASE_URL": url}
+    assert "not the one that this database was made with" in local("doctor", code=3, **key)
+    assert "pg_dump" in local("backup", "all.tar", code=1, **key)
+
+
+def test_the_doctor_makes_no_store_and_finds_a_broken_connection(local, join, provider, tmp_path):
+    def results(**options):
+        return {each["check"]: each["status"] for each in local("doctor", "--json", **options)}
+
+    fresh = results()
+    assert (fresh["Database"], fresh["Connections"], fresh["JavaScript"]) == ("warning", "warning", "ok")
+    assert list(tmp_path.iterdir()) == []
+
+    provider.answer = lambda request: Fault(401) if request.body["model"] == "refused" else None
+    with serve(tmp_path / "data") as server:
+        ws = join(server)
+        connect(ws, provider, name="good")
+        connect(ws, provider, name="bad", model="refused")
+        found = results(code=3)
+    assert found["Database"] == found["Secret key"] == found['Connection "good" of "Tests"'] == "ok"
+    assert found['Connection "bad" of "Tests"'] == "failed"
