@@ -6,10 +6,11 @@ from dataclasses import replace
 import pytest
 
 from scorewright import app
-from scorewright.engine import courier
+from scorewright.engine import dispatch
 from scorewright.errors import Invalid
 from scorewright.rules import deliveries
 from scorewright.rules.tables import rules
+from scorewright.rules.webhooks.outbox import LEASE_SECONDS
 from scorewright.settings import Settings
 from tests.support.receiver import Receiver
 from tests.support.server import in_thread, wait_until
@@ -22,7 +23,7 @@ CRASHES = "def perform_eval(run):\n    raise ValueError"
 @pytest.fixture(scope="module")
 def server(start_server):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(courier, "_POLL_SECONDS", 0.03)
+        patch.setattr(dispatch, "_POLL_SECONDS", 0.03)
         with start_server(**LOOPBACK) as running:
             yield running
 
@@ -300,7 +301,7 @@ def test_a_delivery_whose_worker_died_is_taken_over_when_its_lease_ends(ws, rece
     wait_until(lambda: receiver.requests)
     db, webhook_id = ws.server.db, rule["webhooks"][0]["id"]
     assert db.commit(deliveries.lease, webhook_id) is None
-    advance(seconds=deliveries.LEASE_SECONDS)
-    taken, _ = db.commit(deliveries.lease, webhook_id)
-    db.commit(deliveries.fail, replace(taken, lease=taken.lease + 1), "Not the holder.")
+    advance(seconds=LEASE_SECONDS)
+    taken = db.commit(deliveries.lease, webhook_id)
+    db.commit(deliveries.outbox.fail, replace(taken, lease=taken.lease + 1), "Not the holder.")
     assert deliveries_once(ws, rule, "sending", attempts=2)[0]["id"] == receiver.requests[0].headers["webhook-id"]

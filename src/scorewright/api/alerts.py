@@ -1,5 +1,162 @@
-"""Alerts and their notices."""
+"""Alerts and their notices. A channel's URL and headers go in, and never come out."""
 
-from scorewright.api.wire import router
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
 
-routes = router("Alerts")
+import sqlalchemy as sa
+from pydantic import BaseModel, ConfigDict, Field
+
+from scorewright import clock
+from scorewright.api.services import Db, Editor, Server, Services, Viewer
+from scorewright.api.wire import Id, Limit, Offset, Reply, router
+from scorewright.errors import Conflict, Invalid
+from scorewright.insights.alerts import checking, notices, store
+from scorewright.insights.alerts.alert import MAX_WINDOW_MINUTES, Alert, Channel, Kind
+from scorewright.insights.alerts.notices import Notice
+from scorewright.insights.alerts.readings import Reading
+from scorewright.rules.webhooks.saved import Webhook
+from scorewright.scorers.contract import MAX_KEY_LENGTH
+from scorewright.workspaces.secret_key import SecretKey
+
+routes = router("Alerts", "/platform/alerts")
+
+Name = Annotated[str, Field(min_length=1, max_length=200)]
+
+
+class AlertChanges(BaseModel):
+    """What is left out stays as it is, or takes its default."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    name: Name = ""
+    kind: Kind = "mean"
+    project_id: Id | None = Field(default=None, alias="session_id")
+    rule_id: Id | None = None
+    key: str | None = Field(default=None, alias="feedback_key", max_length=MAX_KEY_LENGTH)
+    comparison: Literal["below", "above"] = "below"
+    threshold: float = 0
+    window_minutes: int = Field(default=60, ge=1, le=MAX_WINDOW_MINUTES)
+    min_samples: int = Field(default=10, ge=1, le=10**9)
+    is_enabled: bool = True
+    channel: Channel | None = None
+    url: str | None = None
+    headers: dict[str, str] | None = None
+
+    def settings(self, server: Services) -> dict[str, Any]:
+        given = self.model_dump(exclude_unset=True, exclude={"url", "headers"})
+        if self.url:
+            webhook = Webhook(self.url, self.headers or {})
+            given["destination"] = store.sealed(server.secret_key, server.settings.webhook_private_hosts, webhook)
+        elif self.headers:
+            raise Invalid("Headers are saved with their URL. Give the url again.")
+        elif "channel" in given and self.channel is None:
+            given["destination"] = None
+        return given
+
+
+class NewAlert(AlertChanges):
+    name: Name
+    kind: Kind
+
+
+@routes.post("", status_code=201)
+def create_alert(body: NewAlert, server: Server, caller: Editor) -> Reply:
+    alert = server.db.commit(store.create, server.secret_key, caller.workspace_id, body.settings(server))
+    return Reply(_shown(server.secret_key, _checked_now(server, alert)), 201)
+
+
+@routes.get("")
+def list_alerts(server: Server, caller: Viewer, session_id: Id | None = None) -> Reply:
+    found = server.db.query(store.find, caller.workspace_id)
+    return Reply([_shown(server.secret_key, alert) for alert in found if session_id in (None, alert.project_id)])
+
+
+@routes.get("/{alert_id}")
+def read_alert(alert_id: Id, server: Server, caller: Viewer) -> Reply:
+    return Reply(_shown(server.secret_key, server.db.query(store.get, caller.workspace_id, alert_id)))
+
+
+@routes.patch("/{alert_id}")
+def update_alert(alert_id: Id, body: AlertChanges, server: Server, caller: Editor) -> Reply:
+    changes = body.settings(server)
+
+    def update(conn: sa.Connection) -> Alert:
+        alert = store.update(conn, store.get(conn, caller.workspace_id, alert_id, lock=True), changes)
+        if "destination" in changes:
+            notices.hasten(conn, alert)
+        return alert
+
+    return Reply(_shown(server.secret_key, _checked_now(server, server.db.commit(update))))
+
+
+@routes.delete("/{alert_id}")
+def delete_alert(alert_id: Id, db: Db, caller: Editor) -> Reply:
+    db.commit(store.delete, caller.workspace_id, alert_id)
+    return Reply({"message": "Deleted."})
+
+
+@routes.post("/{alert_id}/check")
+def check_alert(alert_id: Id, server: Server, caller: Editor) -> Reply:
+    """Now, without waiting for its turn."""
+    alert = server.db.query(store.get, caller.workspace_id, alert_id)
+    return Reply(_shown(server.secret_key, _checked_now(server, alert)))
+
+
+@routes.post("/{alert_id}/test")
+def send_test_notice(alert_id: Id, db: Db, caller: Editor) -> Reply:
+    """It is queued, and its outcome shows among the alert's notices."""
+    with db.write() as conn:
+        alert = store.get(conn, caller.workspace_id, alert_id, lock=True)
+        if alert.channel is None:
+            raise Conflict("The alert has no channel to send a test to.")
+        return Reply(_notice(notices.add(conn, alert, "test", "", Reading(None, "This alert's notices arrive here."))))
+
+
+@routes.get("/{alert_id}/notices")
+def list_notices(alert_id: Id, db: Db, caller: Viewer, limit: Limit = 100, offset: Offset = 0) -> Reply:
+    """Newest first."""
+    alert = db.query(store.get, caller.workspace_id, alert_id)
+    return Reply(list(map(_notice, db.query(notices.find, alert, limit=limit, offset=offset))))
+
+
+@routes.get("/{alert_id}/webhook-secret")
+def read_alert_secret(alert_id: Id, server: Server, caller: Editor) -> Reply:
+    alert = server.db.query(store.get, caller.workspace_id, alert_id)
+    return Reply({"secret": server.secret_key.decrypt(alert.secret)}, headers={"cache-control": "no-store"})
+
+
+def host_of(key: SecretKey, alert: Alert) -> str | None:
+    webhook = store.destination(key, alert)
+    return urlsplit(webhook.url).netloc if webhook else None
+
+
+def _checked_now(server: Services, alert: Alert) -> Alert:
+    if alert.is_enabled:
+        checking.check(server.db, alert)
+    return server.db.query(store.get, alert.workspace_id, alert.id)
+
+
+def _shown(key: SecretKey, alert: Alert) -> dict[str, Any]:
+    plain = ("id", "name", "kind", "rule_id", "comparison", "threshold", "window_minutes", "min_samples", "is_enabled")
+    return {
+        **{name: getattr(alert, name) for name in (*plain, "channel", "state", "summary")},
+        "session_id": alert.project_id,
+        "feedback_key": alert.key,
+        "host": host_of(key, alert),
+        "incidents": [
+            {"subject_id": subject, "started_at": clock.to_datetime(each["started_at"]), "summary": each["summary"]}
+            for subject, each in alert.incidents.items()
+        ],
+        "checked_at": clock.to_datetime(alert.checked_at),
+        "created_at": clock.to_datetime(alert.created_at),
+    }
+
+
+def _notice(notice: Notice) -> dict[str, Any]:
+    plain = ("id", "event", "summary", "value", "samples", "status", "attempts", "last_error")
+    return {
+        **{name: getattr(notice, name) for name in plain},
+        "subject_id": notice.subject or None,
+        "created_at": clock.to_datetime(notice.created_at),
+        "next_attempt_at": clock.to_datetime(notice.due_at if notice.status == "queued" else None),
+    }

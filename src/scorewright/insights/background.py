@@ -7,6 +7,8 @@ from contextlib import asynccontextmanager
 from scorewright.db import Database
 from scorewright.engine.repeating import repeating
 from scorewright.engine.scorers import Scorers
+from scorewright.insights.alerts import checking
+from scorewright.insights.alerts.herald import Herald
 from scorewright.insights.issues import naming, schedule
 from scorewright.settings import Settings
 from scorewright.workspaces.secret_key import SecretKey
@@ -21,5 +23,7 @@ async def running(db: Database, scorers: Scorers, key: SecretKey, settings: Sett
     async with (
         repeating("A scan", lambda: asyncio.to_thread(schedule.step, db, scorers.connections), _SCAN_POLL_SECONDS),
         repeating("Naming issues", lambda: naming.step(db, scorers), _POLL_SECONDS, drain_seconds=_DRAIN_SECONDS),
+        repeating("Checking alerts", lambda: asyncio.to_thread(checking.step, db), _POLL_SECONDS),
+        Herald(db, key, settings).running(),
     ):
         yield

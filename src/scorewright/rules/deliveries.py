@@ -4,32 +4,27 @@ From then on it keeps its id and its runs. It may arrive twice, after a crash or
 arrives is kept, with the reason.
 """
 
-import secrets
 from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from typing import Any
 
 import sqlalchemy as sa
 
 from scorewright import clock, ids
 from scorewright.db import bulk, dialect_of
-from scorewright.db.dialect import Condition
 from scorewright.rules.rule import Rule
 from scorewright.rules.tables import deliveries, delivery_runs, rules
+from scorewright.rules.webhooks.outbox import RETRY_PERIOD, Outbox, Status
 from scorewright.settings import MEGABYTE
 from scorewright.traces.run import Run
 from scorewright.traces.tables import runs
 
 MAX_RUNS = 100
 MAX_SIZE = MEGABYTE
-RETRY_PERIOD = 3 * clock.DAY
-LEASE_SECONDS = 60
 
-_FIRST_DELAY_SECONDS = 5
-_LONGEST_DELAY_SECONDS = 3600
 _KEPT_WHEN_DELIVERED = 7 * clock.DAY
 
-Status = Literal["queued", "sending", "delivered", "failed"]
+outbox = Outbox(deliveries)
 
 
 @dataclass(kw_only=True)
@@ -67,19 +62,16 @@ def enqueue(conn: sa.Connection, rule: Rule, found: Sequence[Run]) -> list[dict[
 def due_webhooks(conn: sa.Connection) -> Sequence[str]:
     """Those of a paused rule wait."""
     is_on = sa.exists().where(rules.c.id == deliveries.c.rule_id, rules.c.is_enabled)
-    return conn.scalars(sa.select(deliveries.c.webhook_id).where(_is_due(), is_on).distinct()).all()
+    return conn.scalars(sa.select(deliveries.c.webhook_id).where(outbox.is_due(), is_on).distinct()).all()
 
 
-def lease(conn: sa.Connection, webhook_id: str) -> tuple[Delivery, str] | None:
-    """The delivery that has been due for longest, with its workspace's id."""
-    query = sa.select(deliveries.c.seq, rules.c.workspace_id).join_from(deliveries, rules)
-    query = query.where(deliveries.c.webhook_id == webhook_id, _is_due(), rules.c.is_enabled)
+def lease(conn: sa.Connection, webhook_id: str) -> Delivery | None:
+    """The delivery that has been due for longest."""
+    query = sa.select(deliveries.c.seq).join_from(deliveries, rules)
+    query = query.where(deliveries.c.webhook_id == webhook_id, outbox.is_due(), rules.c.is_enabled)
     oldest = query.order_by(deliveries.c.due_at, deliveries.c.seq).limit(1)
-    for seq, workspace_id in conn.execute(oldest.with_for_update(of=deliveries, skip_locked=True)).all():
-        until = clock.now() + LEASE_SECONDS * clock.SECOND
-        values = {"lease": secrets.randbits(62), "due_at": until, "attempts": deliveries.c.attempts + 1}
-        statement = deliveries.update().where(deliveries.c.seq == seq).values(status="sending", **values)
-        return Delivery(**conn.execute(statement.returning(deliveries)).mappings().one()), workspace_id
+    for seq in conn.scalars(oldest.with_for_update(of=deliveries, skip_locked=True)).all():
+        return Delivery(**outbox.lease(conn, seq))
     return None
 
 
@@ -90,30 +82,8 @@ def runs_of(conn: sa.Connection, delivery: Delivery) -> list[Run]:
 
 
 def succeed(conn: sa.Connection, delivery: Delivery) -> None:
-    if _settle(conn, delivery, status="delivered", due_at=None, ended_at=clock.now(), last_error=None):
+    if outbox.succeed(conn, delivery):
         conn.execute(delivery_runs.delete().where(delivery_runs.c.delivery_seq == delivery.seq))
-
-
-def fail(conn: sa.Connection, delivery: Delivery, error: str) -> None:
-    _settle(conn, delivery, status="failed", due_at=None, ended_at=clock.now(), last_error=error)
-
-
-def postpone(conn: sa.Connection, delivery: Delivery, error: str, least_seconds: float | None = None) -> None:
-    """Try again after twice as long as last time, unless the time for retries is over."""
-    if clock.now() >= delivery.retry_until:
-        fail(conn, delivery, error)
-        return
-    backoff = min(_FIRST_DELAY_SECONDS * 2 ** min(delivery.attempts - 1, 20), _LONGEST_DELAY_SECONDS)
-    due_at = clock.now() + round(max(backoff, least_seconds or 0) * clock.SECOND)
-    _settle(conn, delivery, status="queued", due_at=due_at, last_error=error)
-
-
-def release(conn: sa.Connection, delivery: Delivery) -> None:
-    _settle(conn, delivery, status="queued", due_at=clock.now())
-
-
-def drop(conn: sa.Connection, delivery: Delivery) -> None:
-    conn.execute(deliveries.delete().where(_is_held(delivery)))
 
 
 def find(
@@ -199,16 +169,3 @@ def _thread_sizes(conn: sa.Connection, rule: Rule, last_turns: Sequence[Run]) ->
     query = query.where(runs.c.project_id == rule.project_id, in_threads, runs.c.parent_run_id.is_(None))
     sizes = dict(conn.execute(query).all())
     return [int(sizes.get(run.thread_id, run.size)) for run in last_turns]
-
-
-def _is_due() -> Condition:
-    return deliveries.c.due_at.is_not(None) & (deliveries.c.due_at <= clock.now())
-
-
-def _is_held(delivery: Delivery) -> Condition:
-    return (deliveries.c.seq == delivery.seq) & (deliveries.c.lease == delivery.lease)
-
-
-def _settle(conn: sa.Connection, delivery: Delivery, **values: Any) -> bool:
-    """Only the holder of the current lease can."""
-    return conn.execute(deliveries.update().where(_is_held(delivery)).values(lease=None, **values)).rowcount > 0

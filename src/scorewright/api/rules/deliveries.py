@@ -9,8 +9,9 @@ from scorewright import clock
 from scorewright.api.services import Db, Editor, Server, Viewer
 from scorewright.api.wire import Id, Limit, Offset, Reply, StrictBody, router
 from scorewright.rules import deliveries, store
-from scorewright.rules.deliveries import Delivery, Status
+from scorewright.rules.deliveries import Delivery
 from scorewright.rules.webhooks import saved
+from scorewright.rules.webhooks.outbox import Status
 
 routes = router("Rules", "/runs/rules/{rule_id}")
 
