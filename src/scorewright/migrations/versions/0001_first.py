@@ -817,6 +817,39 @@ def upgrade() -> None:
     op.create_index("ix_rules_project_id", "rules", ["project_id"])
     op.create_index("ix_rules_workspace_id", "rules", ["workspace_id"])
     op.create_table(
+        "alerts",
+        sa.Column("id", TEXT, nullable=False),
+        sa.Column("workspace_id", TEXT, nullable=False),
+        sa.Column("name", TEXT, nullable=False),
+        sa.Column("kind", TEXT, nullable=False),
+        sa.Column("project_id", TEXT, nullable=True),
+        sa.Column("rule_id", TEXT, nullable=True),
+        sa.Column("key", TEXT, nullable=True),
+        sa.Column("comparison", TEXT, nullable=False),
+        sa.Column("threshold", sa.Double(), nullable=False),
+        sa.Column("window_minutes", sa.Integer(), nullable=False),
+        sa.Column("min_samples", sa.Integer(), nullable=False),
+        sa.Column("channel", TEXT, nullable=True),
+        sa.Column("destination", TEXT, nullable=True),
+        sa.Column("secret", TEXT, nullable=False),
+        sa.Column("is_enabled", sa.Boolean(), nullable=False),
+        sa.Column("incidents", TEXT, nullable=False),
+        sa.Column("has_data", sa.Boolean(), nullable=False),
+        sa.Column("summary", TEXT, nullable=True),
+        sa.Column("checked_at", sa.BigInteger(), nullable=True),
+        sa.Column("due_at", sa.BigInteger(), nullable=False),
+        sa.Column("revision", sa.BigInteger(), nullable=False),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name="fk_alerts_project_id", ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["rule_id"], ["rules.id"], name="fk_alerts_rule_id", ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["workspace_id"], ["workspaces.id"], name="fk_alerts_workspace_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id", name="pk_alerts"),
+    )
+    op.create_index("ix_alerts_due_at", "alerts", ["due_at"])
+    op.create_index("ix_alerts_project_id", "alerts", ["project_id"])
+    op.create_index("ix_alerts_rule_id", "alerts", ["rule_id"])
+    op.create_index("ix_alerts_workspace_id", "alerts", ["workspace_id"])
+    op.create_table(
         "backfills",
         sa.Column("seq", SERIAL, nullable=False),
         sa.Column("id", TEXT, nullable=False),
@@ -921,6 +954,35 @@ def upgrade() -> None:
         postgresql_where=sa.text("status NOT IN ('queued', 'running', 'scored', 'applied')"),
     )
     op.create_index("ix_jobs_rule_id_seq", "jobs", ["rule_id", "seq"])
+    op.create_table(
+        "alert_notices",
+        sa.Column("seq", SERIAL, nullable=False),
+        sa.Column("id", TEXT, nullable=False),
+        sa.Column("alert_id", TEXT, nullable=False),
+        sa.Column("event", TEXT, nullable=False),
+        sa.Column("subject", TEXT, nullable=False),
+        sa.Column("summary", TEXT, nullable=False),
+        sa.Column("value", sa.Double(), nullable=True),
+        sa.Column("samples", sa.BigInteger(), nullable=True),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("status", TEXT, nullable=True),
+        sa.Column("due_at", sa.BigInteger(), nullable=True),
+        sa.Column("lease", sa.BigInteger(), nullable=True),
+        sa.Column("attempts", sa.Integer(), nullable=False),
+        sa.Column("last_error", TEXT, nullable=True),
+        sa.Column("retry_until", sa.BigInteger(), nullable=False),
+        sa.Column("ended_at", sa.BigInteger(), nullable=True),
+        sa.ForeignKeyConstraint(["alert_id"], ["alerts.id"], name="fk_alert_notices_alert_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("seq", name="pk_alert_notices"),
+    )
+    op.create_index("ix_alert_notices_alert_id_seq", "alert_notices", ["alert_id", "seq"])
+    op.create_index(
+        "ix_alert_notices_open",
+        "alert_notices",
+        ["alert_id", "due_at"],
+        sqlite_where=sa.text("due_at IS NOT NULL"),
+        postgresql_where=sa.text("due_at IS NOT NULL"),
+    )
     op.create_table(
         "delivery_runs",
         sa.Column("delivery_seq", SERIAL, nullable=False),
