@@ -76,8 +76,7 @@ class Connections:
 
     def create(self, conn: sa.Connection, workspace_id: str, fields: Mapping[str, Any]) -> Saved:
         """`fields` are those of `Connection`, and `secret_name`."""
-        blank = Saved(ids.new(), Connection(fields["name"], fields["provider"], fields["model"]))
-        saved = self._checked(conn, workspace_id, _changed(blank, fields))
+        saved = self._checked(conn, workspace_id, _new(fields))
         conn.execute(connections.insert().values(id=saved.id, workspace_id=workspace_id, **self._row(saved)))
         _record(conn, workspace_id, saved, None, _logged(saved))
         return saved
@@ -97,6 +96,10 @@ class Connections:
         _check_is_stored(saved)
         conn.execute(connections.delete().where(connections.c.id == saved.id))
         _record(conn, workspace_id, saved, _logged(saved), None)
+
+    def unsaved(self) -> "Connections":
+        """For one preview or test, which must leave nothing behind. What it creates is known to it alone."""
+        return _Unsaved(self._key, self._default)
 
     def _checked(self, conn: sa.Connection, workspace_id: str, saved: Saved) -> Saved:
         name = saved.connection.name
@@ -127,6 +130,17 @@ class Connections:
         return _changed(blank, row.settings | self._key.decrypt(row.encrypted))
 
 
+class _Unsaved(Connections):
+    _made: tuple[Saved, ...] = ()
+
+    def find(self, conn: sa.Connection, workspace_id: str) -> list[Saved]:
+        return [*super().find(conn, workspace_id), *self._made]
+
+    def create(self, conn: sa.Connection, workspace_id: str, fields: Mapping[str, Any]) -> Saved:
+        self._made += (self._checked(conn, workspace_id, _new(fields)),)
+        return self._made[-1]
+
+
 def public_settings(connection: Connection) -> dict[str, Any]:
     return {name: getattr(connection, name) for name in _PLAIN_FIELDS} | {"options": dict(connection.options)}
 
@@ -139,6 +153,10 @@ def _logged(saved: Saved) -> Fields:
     connection = saved.connection
     credentials = {"api_key": Hidden(connection.api_key), "headers": Hidden(connection.headers)}
     return {"name": connection.name, **public_settings(connection), "secret_name": saved.secret_name, **credentials}
+
+
+def _new(fields: Mapping[str, Any]) -> Saved:
+    return _changed(Saved(ids.new(), Connection(fields["name"], fields["provider"], fields["model"])), fields)
 
 
 def _changed(saved: Saved, changes: Mapping[str, Any]) -> Saved:
