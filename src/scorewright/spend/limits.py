@@ -50,6 +50,12 @@ def status(of_its_rules: Sequence[Standing]) -> str:
     return "Under limits" if any(standing.limit is not None for standing in of_its_rules) else "Unlimited"
 
 
+def total(of_its_rules: Sequence[Standing]) -> int | None:
+    """A group has a limit only if each of its rules that can spend has one."""
+    found = [standing.limit for standing in of_its_rules if standing.spent is not None]
+    return sum(filter(None, found)) if found and None not in found else None
+
+
 def check_may_set(conn: sa.Connection, caller: Caller, before: int | None, after: int | None) -> None:
     """Anyone who edits a rule may tighten its limit. Only an admin may loosen it."""
     default = workspaces.get(conn, caller.workspace_id).default_spend_limit
