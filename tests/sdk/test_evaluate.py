@@ -27,7 +27,7 @@ def test_python_evaluates(ws, version):
 def test_typescript_evaluates(ws, version):
     require_typescript(version)
     run_script(ws, "node", HERE / "typescript_evaluate.mjs", SDK_VERSION=version)
-    assert [each["session_count"] for each in ws.get("/datasets")] == [1]
+    assert [each["session_count"] for each in ws.get("/datasets")] == [3]
 
 
 @pytest.mark.parametrize("version", ["0.7.16", "0.14.0"])

@@ -30,3 +30,11 @@ await client.awaitPendingTraceBatches();
 const experiment = await client.readProject({ projectName: done.experimentName, includeStats: true });
 same([experiment.run_count, experiment.feedback_stats.exact.n], [6, 6]);
 same([experiment.feedback_stats.exact.avg.toFixed(2), experiment.session_feedback_stats.rows.avg], ["0.67", 6]);
+
+const again = await evaluate(({ q }) => ({ a: q }), { data: "words", client });
+const shouted = await evaluate(({ q }) => ({ a: q.toUpperCase() }), { data: "words", client });
+await client.awaitPendingTraceBatches();
+// Given results and not names, the comparison retries for 17 minutes until this holds.
+same((await client.readProject({ projectName: again.experimentName })).run_count, 3);
+const louder = ({ runs }) => ({ key: "louder", scores: Object.fromEntries(runs.map((run, rank) => [run.id, rank])) });
+same((await evaluate([again, shouted], { evaluators: [louder], client })).results.length, 3);
