@@ -125,7 +125,10 @@ def test_attaching_where_there_is_nothing_to_read_is_refused_with_what_is_missin
 def test_attaching_without_the_extra_gives_the_install_command(ws, monkeypatch):
     ws.add_run()
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    assert 'pip install ".[local]"' in refusal(ws, tuned(ws, "toxicity"))
+    reason = refusal(ws, tuned(ws, "toxicity"))
+    assert "pip install 'huggingface-hub" in reason
+    gallery = ws.get("/platform/evaluators/templates", search="toxicity_tuned", session_id=ws.project())
+    assert [each["unusable_reason"] for each in gallery["templates"]] == [reason]
 
 
 def test_a_missing_encoder_refuses_new_rules_and_only_delays_jobs(start_server, join, tmp_path):

@@ -65,7 +65,7 @@ def test_dependencies_that_the_sandbox_lacks_are_refused(real_python, dependenci
 
 def test_a_missing_science_extra_is_named(real_python, monkeypatch):
     monkeypatch.setattr("scorewright.scorers.code.libraries._USUAL", ("numpy",))
-    with Driver() as driver, pytest.raises(Invalid, match=r'Line 1: "sklearn.cluster" .* install "\.\[science\]"'):
+    with Driver() as driver, pytest.raises(Invalid, match=r'Line 1: "sklearn.cluster" .*pip install .*scikit-learn'):
         driver.check("from sklearn.cluster import KMeans\n" + ENTRY)
 
 

@@ -72,7 +72,7 @@ def test_a_connection_that_cannot_work_is_refused_without_showing_its_secrets(ch
 
 def test_a_missing_package_gives_its_install_command(monkeypatch):
     monkeypatch.setattr("scorewright.scorers.models.connection.find_spec", lambda name: None)
-    with pytest.raises(Invalid, match=r"pip install '\.\[bedrock\]'"):
+    with pytest.raises(Invalid, match=r"pip install 'pydantic-ai-slim\[bedrock\]'"):
         check(replace(GOOD, provider="bedrock", options=(("region", "us-east-1"),)))
 
 

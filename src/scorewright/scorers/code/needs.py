@@ -13,6 +13,7 @@ from scorewright.scorers.code import javascript_source, python_source
 from scorewright.scorers.code.definition import MAX_CODE_LENGTH, CodeDefinition, Tier
 from scorewright.scorers.code.libraries import SCIENCE, Libraries
 from scorewright.scorers.code.worker.runtime import SUBSET
+from scorewright.scorers.extras import how_to_install
 
 _NO_MODULES = (
     "JavaScript evaluators have the language's built-ins and no modules. Paste in what you need, or use Python."
@@ -70,7 +71,7 @@ def _how_to_get(package: str, tier: Tier) -> str:
     if tier is Tier.MONTY:
         return f"{SUBSET} Monty has no packages, and only part of the standard library."
     if package in SCIENCE.values():
-        return 'Run `pip install ".[science]"` in the Scorewright checkout, and restart the server.'
+        return how_to_install("science")
     return (
         "Install its package in the server's environment, add the package's name to SCOREWRIGHT_SANDBOX_PACKAGES, "
         "and restart the server."

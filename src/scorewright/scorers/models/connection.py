@@ -7,6 +7,7 @@ from typing import Literal, get_args
 from urllib.parse import urlsplit
 
 from scorewright.errors import Invalid, did_you_mean
+from scorewright.scorers.extras import how_to_install
 
 Provider = Literal[
     "openai", "azure", "anthropic", "gemini", "bedrock", "openai_compatible", "system_one", "openai_decisions"
@@ -101,7 +102,7 @@ def check(connection: Connection) -> None:
     if connection.provider == "bedrock":
         region(connection)
         if find_spec("boto3") is None:
-            raise Invalid(f"{named} needs boto3. In the Scorewright checkout, run: pip install '.[bedrock]'")
+            raise Invalid(f"{named} needs boto3. {how_to_install('bedrock')}")
 
 
 def _check_credentials(connection: Connection, named: str) -> None:

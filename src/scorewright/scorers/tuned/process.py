@@ -16,6 +16,7 @@ from typing import Any
 from scorewright import jsontext
 from scorewright.errors import Invalid, Unavailable
 from scorewright.scorers.contract import Outcome, Score, Scored, Skipped
+from scorewright.scorers.extras import how_to_install
 from scorewright.scorers.tuned.definition import Passage, Task
 
 _MODULES = ("onnxruntime", "tokenizers", "huggingface_hub", "py3langid")
@@ -32,9 +33,7 @@ _ENVIRONMENT = {
 
 def check_installed() -> None:
     if not all(map(find_spec, _MODULES)):
-        raise Invalid(
-            'Tuned evaluators need the "local" extra. In the Scorewright checkout, run: pip install ".[local]"'
-        )
+        raise Invalid(f'Tuned evaluators need the "local" extra. {how_to_install("local")}')
 
 
 class TunedModels:
