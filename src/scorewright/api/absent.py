@@ -23,6 +23,7 @@ _PARTS = (
     (r"/hub/.*|/likes/.*|/prompt-webhooks(/.*)?", "hub", "Prompts can be pushed and pulled within a workspace."),
     (r"/(agents|fleet|sandboxes|snapshots)(/.*)?", "hosted agents or sandboxes", "It traces and scores your own."),
     (r"/orgs/current/(user-groups|data-planes)(/.*)?", "user groups or data planes", "Members have roles."),
+    (r"/audit-logs(/.*)?", "organisation-wide audit log", "Use GET /workspaces/current/audit-log."),
 )
 _FAMILY = re.compile(r"^/(v2|platform)(?=/)")
 
