@@ -1,11 +1,25 @@
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-from tests.support.server import clean_environment
+from tests.scorers.tuned.support import real_reader
+from tests.sdk.test_evaluate import require_typescript
+from tests.support.judging import connect
+from tests.support.server import clean_environment, sdk_variables
+from tests.templates.attaching import sqlite_only
 
-EXAMPLES = Path(__file__).parent.parent / "examples"
+ROOT = Path(__file__).parent.parent
+EXAMPLES = ROOT / "examples"
+SCOREWRIGHT = (sys.executable, "-m", "scorewright")
+
+
+def run(ws, *command, cwd=ROOT, exit_code=0, **variables):
+    environment = clean_environment(**sdk_variables(ws.url, ws.key), CHAT_MODEL="", COLUMNS="200", **variables)
+    result = subprocess.run(command, env=environment, cwd=cwd, capture_output=True, text=True, timeout=120)
+    assert result.returncode == exit_code, result.stdout + result.stderr
+    return result.stdout
 
 
 def test_the_demo_prints_real_scores(tmp_path):
@@ -17,3 +31,55 @@ def test_the_demo_prints_real_scores(tmp_path):
     assert re.search(r"order 1042\?.*1\.00.*1\.00.*fine", result.stdout)
     assert re.search(r"order 9999\?.*0\.00.*0\.00.*needs review", result.stdout)
     assert re.search(r"instalments\?.*0\.00.*–.*needs review", result.stdout)
+
+
+@sqlite_only
+def test_the_support_agents_refund_bug_is_its_worst_error(ws, provider):
+    real_reader()
+    connect(ws, provider, "openai")
+    printed = run(ws, sys.executable, EXAMPLES / "support_agent")
+
+    assert "tool_errors: 60% of 40" in printed
+    assert "perceived_error: 60% of 40" in printed
+    errors = ws.get("/platform/issues", tag="error")
+    assert ["gift card" in issue["traces"][0]["comment"] for issue in errors] == [True, False]
+    assert errors[0]["traces"][0]["comment"] in printed
+    [judged] = [rule for rule in ws.get("/runs/rules") if rule["spend_limit"]]
+    assert 0 < judged["spend_usd"] <= 0.5
+
+
+@sqlite_only
+def test_the_rag_application_is_judged_on_its_retrievers_span_and_then_by_chained_code(ws, provider):
+    def quotes_a_document(request):
+        documents, _, answer = request.text.rpartition("Answer:")
+        return {"grounded": re.search(r"[A-Z][^.]+", answer)[0] in documents}
+
+    provider.answer = quotes_a_document
+    connect(ws, provider)
+    run(ws, *SCOREWRIGHT, "apply", EXAMPLES / "rag/evaluators")
+    exporter = {"OTEL_EXPORTER_OTLP_ENDPOINT": ws.url, "OTEL_EXPORTER_OTLP_HEADERS": f"x-api-key={ws.key}"}
+    run(ws, sys.executable, EXAMPLES / "rag/app.py", **exporter)
+
+    verdicts = [ws.scores(root)["verdict"] for root in ws.query("handbook", is_root=True, order="asc")]
+    assert verdicts == ["good", "good", "unsupported", "uncited"]
+
+
+@sqlite_only
+def test_the_gate_passes_the_typescript_assistant_and_stops_a_worse_one(ws, tmp_path):
+    require_typescript("0.14.0")
+    folder = shutil.copytree(EXAMPLES / "ci_gate", tmp_path / "app", ignore=shutil.ignore_patterns("node_modules"))
+    (folder / "node_modules").mkdir()
+    (folder / "node_modules/langsmith").symlink_to(ROOT / "tests/sdk/node_modules/langsmith-0.14.0")
+
+    def evaluate(prefix):
+        bundle = ["--bundle", "--platform=node", "--format=esm", "--packages=external", "--outfile=built.js"]
+        run(ws, ROOT / "frontend/node_modules/.bin/esbuild", "evaluate.ts", *bundle, cwd=folder)
+        run(ws, "node", "built.js", prefix, cwd=folder)
+
+    evaluate("main")
+    assert "text_similarity" in run(ws, *SCOREWRIGHT, "gate", "main-*", "--threshold", "要点=0.8")
+
+    assistant = folder / "assistant.ts"
+    assistant.write_text(assistant.read_text().replace("48小时", "三天").replace("99元", "两百元"))
+    evaluate("pr")
+    assert "worse than the baseline" in run(ws, *SCOREWRIGHT, "gate", "pr-*", "--baseline", "main-*", exit_code=3)
