@@ -57,6 +57,16 @@ def test_a_judges_backfill_asks_first_and_reports_what_the_limit_held(ws, cli, p
 
 
 @on_sqlite
+def test_a_template_is_attached_with_its_settings_and_leaves_nothing_if_refused(ws, cli):
+    for project in ("shop", "blog"):
+        ws.project(project)
+        rule = cli("evaluators", "attach", "token_budget", "--project", project, "--json")
+        assert (rule["filter"], rule["include_extended_stats"]) == ("eq(is_root, true)", True)
+    assert "no default model" in cli("evaluators", "attach", "toxicity", "--project", "shop", code=1)
+    assert len(cli("evaluators", "list", "--json")) == 1
+
+
+@on_sqlite
 def test_markup_and_escapes_stay_text(ws, cli):
     ws.rule(ws.evaluator(f"def perform_eval(run):\n    print({HOSTILE!r})\n    raise ValueError({HOSTILE!r})", HOSTILE))
     run = ws.add_run(name=HOSTILE)

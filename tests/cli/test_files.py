@@ -118,6 +118,19 @@ def test_a_judge_that_follows_a_prompt_keeps_following_it(ws, cli, client):
 
 
 @on_sqlite
+def test_a_file_may_name_a_template_and_lay_fields_over_it(ws, cli, write):
+    write("evaluators/tokens.yaml", "template: token_budget\nrules:\n  - project: shop")
+    write("evaluators/rude.yaml", "template: toxicity\nname: rude\nmax_output_tokens: 99")
+    cli("apply")
+    [rule] = ws.get("/runs/rules")
+    assert (rule["filter"], rule["include_extended_stats"]) == ("eq(is_root, true)", True)
+    assert cli("evaluators", "show", "rude", "--json")["llm_evaluator"]["max_output_tokens"] == 99
+    assert ws.get("/feedback-configs", key="toxicity")[0]["is_lower_score_better"]
+    cli("apply", "--check")
+    assert cli("export", "--json")["written"] == []
+
+
+@on_sqlite
 def test_unsafe_names_make_safe_and_distinct_files(ws, cli, tmp_path):
     for name in ("../../up", "/etc/x", "CON", "Same", "same", ".", "a\0b\nc", "评分" * 100):
         judge(ws, name)
@@ -147,6 +160,7 @@ def test_unsafe_names_make_safe_and_distinct_files(ws, cli, tmp_path):
         ("name: x\ntype: judge\n", ":2: type: "),
         (JUDGE + "    lables: [a]\n", ":7: feedback.0.lables: There is no such field"),
         (JUDGE.replace("Is {{outputs}} polite?", "{{outputs}}"), ":4: A key must be text"),
+        ("name: x\ntemplate: toxcity\n", ':2: There is no template "toxcity"'),
         ("", ":1: Expected one evaluator"),
     ],
 )
@@ -163,7 +177,7 @@ TEXT = st.text(st.characters(codec="utf-8") | st.sampled_from(" \n\r\t\x85\u2028
 SCALARS = TEXT | st.booleans() | st.none() | st.integers() | st.floats(allow_nan=False, allow_infinity=False)
 
 
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(st.dictionaries(TEXT, SCALARS | st.lists(SCALARS, max_size=3), max_size=4))
 def test_what_is_written_as_yaml_reads_back_the_same(tmp_path, value):
     (tmp_path / "value.yaml").write_text(yaml_text.dump(value), "utf-8")

@@ -54,7 +54,7 @@ app.command()(store.restore)
 app.command()(store.move_to_postgres)
 app.command()(store.doctor)
 
-_evaluators = typer.Typer(help="List, show, attach, detach, backfill and delete evaluators.", no_args_is_help=True)
+_evaluators = typer.Typer(help="List, show, attach, detach, backfill or delete them.", no_args_is_help=True)
 _evaluators.command("list")(evaluators.list_evaluators)
 _evaluators.command()(evaluators.show)
 _evaluators.command()(attachments.attach)

@@ -1,23 +1,29 @@
 """Attaching and detaching evaluators, and backfilling their rules."""
 
 import time
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from scorewright.cli import finding, options, output
+from scorewright.cli.finding import Record
 from scorewright.cli.output import AsJson, Exit
-from scorewright.errors import Conflict
+from scorewright.errors import Conflict, Forbidden, Invalid
+
+if TYPE_CHECKING:
+    from scorewright.cli.client import Client
 
 _TIME = "A time, or an age such as 7d."
 
 
 def attach(
-    evaluator: options.Evaluator,
+    evaluator: Annotated[str, typer.Argument(help="An evaluator's name or id, or a template's id.")],
     project: options.Project = None,
     dataset: options.Dataset = None,
     name: Annotated[str | None, typer.Option(help="The rule's name.", show_default="the evaluator's")] = None,
-    filter: Annotated[str | None, typer.Option(help="On the run. With none, child runs match too.")] = None,
+    filter: Annotated[
+        str | None, typer.Option(help="On the run. With none, child runs match too.", show_default="a template's")
+    ] = None,
     trace_filter: Annotated[str | None, typer.Option(help="On the trace's root.")] = None,
     tree_filter: Annotated[str | None, typer.Option(help="On any run of the trace.")] = None,
     sampling_rate: Annotated[float, typer.Option(min=0, max=1)] = 1,
@@ -32,11 +38,13 @@ def attach(
     if (project is None) == (dataset is None) or (threads and dataset):
         raise typer.BadParameter("Give either --project or --dataset. Only a project has --threads.")
     with client.connect() as server:
-        found = finding.evaluator(server, evaluator)
         if project is not None:
             place = {"session_id": finding.project(server, project)["id"]}
         else:
             place = {"dataset_id": finding.dataset(server, dataset or "")["id"]}
+        templates = {each["id"]: each for each in server.get("/platform/evaluators/templates")["templates"]}
+        found, is_new = _find_or_make(server, evaluator, templates)
+        usual = templates.get(str((found["metadata"] or {}).get("template")), {}).get("rule", {})
         name = name or found["name"]
         for rule in server.get("/runs/rules", evaluator_id=found["id"], **place):
             if rule["display_name"] == name:
@@ -44,15 +52,20 @@ def attach(
         body = {
             "display_name": name,
             "evaluator_id": found["id"],
-            "filter": filter,
+            "filter": usual.get("filter") if filter is None else filter or None,
             "trace_filter": trace_filter,
             "tree_filter": tree_filter,
             "sampling_rate": sampling_rate,
             "spend_limit": None if spend_limit is None else {"limit_usd": str(spend_limit)},
-            "group_by": "thread_id" if threads else None,
-            "include_extended_stats": extended_stats,
+            "group_by": "thread_id" if threads else usual.get("group_by"),
+            "include_extended_stats": extended_stats or usual.get("include_extended_stats"),
         }
-        rule = server.post("/runs/rules", body | place)
+        try:
+            rule = server.post("/runs/rules", body | place)
+        except (Invalid, Forbidden):
+            if is_new:
+                server.call("DELETE", f"/platform/evaluators/{found['id']}")
+            raise
     output.result(rule, f'Attached "{found["name"]}" to {finding.place(rule)}, as rule {rule["id"]}.', as_json=as_json)
 
 
@@ -130,3 +143,16 @@ def backfill(
     if wait and (started["jobs_failed"] or held or started["status"] != "completed"):
         raise typer.Exit(Exit.INCOMPLETE)
     return None
+
+
+def _find_or_make(server: "Client", wanted: str, templates: dict[str, Record]) -> tuple[Record, bool]:
+    """Also whether it was made. A template is made into an evaluator only once."""
+    existing = finding.evaluators(server)
+    names = {each["name"] for each in existing}
+    if wanted in names or wanted not in templates:
+        return finding.among(existing, wanted, "evaluator"), False
+    name = templates[wanted]["name"]
+    made = [each for each in existing if each["name"] == name and (each["metadata"] or {}).get("template") == wanted]
+    if made:
+        return finding.among(made, name, "evaluator"), False
+    return server.post("/platform/evaluators", {"template": wanted})["evaluator"], True

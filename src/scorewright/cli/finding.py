@@ -14,7 +14,7 @@ Record = dict[str, Any]
 
 
 def evaluators(client: "Client") -> list[Record]:
-    return list(client.pages("/platform/evaluators", "evaluators", sort_by="name", sort_by_desc=False))
+    return sorted(client.pages("/platform/evaluators", "evaluators"), key=lambda each: each["name"].casefold())
 
 
 def evaluator(client: "Client", wanted: str) -> Record:

@@ -18,7 +18,9 @@ def logs(
     project: options.Project = None,
     dataset: options.Dataset = None,
     rule: options.Rule = None,
-    status: Annotated[list[str] | None, typer.Option(help="Such as failed, skipped or held.")] = None,
+    status: Annotated[
+        list[str] | None, typer.Option("--status", metavar="STATUS", help="Such as failed, skipped or held.")
+    ] = None,
     limit: Annotated[int, typer.Option("--limit", "-n", min=1, max=1000, help="How many to begin with.")] = 20,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on printing jobs as they end.")] = False,
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Add comments, output and tracebacks.")] = False,

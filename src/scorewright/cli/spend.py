@@ -21,7 +21,7 @@ def spend(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show what models cost in a week, from Monday in UTC as limits count it."""
+    """Show what models cost in a week. Weeks begin on Monday in UTC, as for limits."""
     from scorewright.cli import client
 
     day = (week or datetime.now(UTC)).date()

@@ -23,7 +23,7 @@ def export(
     force: Annotated[bool, typer.Option("--force", help="Overwrite files that differ from the server.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Write the evaluators and their rules as YAML, with code beside it."""
+    """Write evaluators and rules as YAML and code files."""
     from scorewright.cli import client
     from scorewright.cli.files import exporting, saved
 

@@ -25,6 +25,14 @@ def files(folder: Path, specs: Sequence[Spec]) -> dict[Path, str]:
     found = {}
     for position, spec in enumerate(specs):
         old = before.get(position)
+        # A file that names a template has no code beside it.
+        if (
+            old
+            and not old.code_path
+            and old.spec.content() == spec.content()
+            and _fields(old, spec) == spec.as_fields(old.document.path.name)
+        ):
+            continue
         path = old.document.path if old else folder / f"{_free_stem(spec.name, taken)}.yaml"
         code_path = path
         if spec.type == "code":

@@ -12,7 +12,8 @@ from scorewright import filters
 from scorewright.cli.files import spec, yaml_text
 from scorewright.cli.files.spec import LANGUAGES, Fields, Rule, Spec, Written
 from scorewright.cli.files.yaml_text import Document
-from scorewright.errors import Invalid, did_you_mean
+from scorewright.errors import Invalid, NotFound, did_you_mean
+from scorewright.evaluators import templates
 from scorewright.evaluators.definitions import KINDS
 from scorewright.evaluators.judge_sources import FROM_SOURCE
 
@@ -54,15 +55,15 @@ def yaml_file(path: Path) -> Written:
     document = yaml_text.load(path)
     if not isinstance(document.value, dict):
         raise Invalid(f"{document.where()}: Expected one evaluator's fields, beginning with `name:`.")
-    given = _without_nulls(document.value)
+    given = _without_nulls(_over_template(document) if "template" in document.value else document.value)
     kind = given.get("type", "code")
     own = set(KINDS[kind].model_fields) if isinstance(kind, str) and kind in KINDS else set(document.value)
     own = own - {"code", "language"} | {"file"} if kind == "code" else own
-    _refuse_unknown(document, (), document.value, own | set(_Head.model_fields))
+    _refuse_unknown(document, (), document.value, own | {"template", *_Head.model_fields})
     with _located(document):
         head = _Head.model_validate(given)
     fields = {name: value for name, value in given.items() if name not in _Head.model_fields}
-    code_path = _code_path(document, fields.pop("file", None)) if kind == "code" else None
+    code_path = _code_path(document, fields.pop("file", None)) if kind == "code" and "code" not in fields else None
     fields |= _code(code_path) if code_path else {}
     if fields.get("prompt_repo_handle"):
         for name in FROM_SOURCE.intersection(fields):
@@ -80,6 +81,26 @@ def yaml_file(path: Path) -> Written:
     return Written(
         Spec(head.name, head.type, fields, head.metadata, head.is_lower_score_better, rules), document, code_path
     )
+
+
+def _over_template(document: Document) -> Fields:
+    """The file's fields, laid over those of the template that it names."""
+    given = dict(document.value)
+    with _located(document, "template"):
+        template = templates.get(str(given.pop("template")))
+    base = {"name": template.name, **template.definition.model_dump()}
+    if given.get("type", base["type"]) != base["type"]:
+        raise Invalid(f"{document.where('type')}: The template's type is {base['type']}.")
+    if "file" in given:
+        base.pop("code", None)
+    with _located(document):
+        head = _Head.model_validate(base | _without_nulls(given))
+    laid = {
+        "metadata": head.metadata | {"template": template.id},
+        "is_lower_score_better": template.is_lower_score_better | head.is_lower_score_better,
+        "rules": [template.rule.model_dump() | rule for rule in head.rules],
+    }
+    return base | given | laid
 
 
 def _rule(document: Document, position: int, fields: Fields, name: str) -> Rule:
@@ -133,7 +154,7 @@ def _located(document: Document, *steps: object) -> Iterator[None]:
     except ValidationError as error:
         first = error.errors()[0]
         place, text = first["loc"], f"{first['msg'].removeprefix('Value error, ')}."
-    except Invalid as error:
+    except (Invalid, NotFound) as error:
         named = _NAMED_PLACE.fullmatch(str(error))
         place, text = (named[1].split("."), named[2]) if named else ((), str(error))
     text = text.replace(_UNKNOWN, "There is no such field").replace(

@@ -21,7 +21,10 @@ def gate(
     baseline: Annotated[
         str | None, typer.Option(metavar="EXPERIMENT", help="Fail on a real regression against this one.")
     ] = None,
-    key: Annotated[list[str] | None, typer.Option(help="Check only these keys, and those with a threshold.")] = None,
+    key: Annotated[
+        list[str] | None,
+        typer.Option("--key", metavar="KEY", help="Check only these keys, and those with a threshold."),
+    ] = None,
     lower_is_better: Annotated[
         list[str] | None, typer.Option(metavar="KEY", help="For a key whose direction is not set on the server.")
     ] = None,
@@ -29,9 +32,9 @@ def gate(
     timeout: Annotated[float, typer.Option(min=0, metavar="SECONDS", help="How long to wait for scores.")] = 600,
     as_json: AsJson = False,
 ) -> None:
-    """Wait for an experiment's scores, and fail if they are bad.
+    """Fail a CI job on an experiment's scores.
 
-    Exits with 3 for a score that is too bad, and with 4 for scores that are missing or late.
+    It waits for them, and exits with 3 if one is too bad, or with 4 if some are missing or late.
     """
     from scorewright.cli import client, finding
     from scorewright.cli.gate import checks, waiting

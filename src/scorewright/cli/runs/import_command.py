@@ -19,7 +19,7 @@ def import_runs(
     yes: options.Yes = False,
     as_json: AsJson = False,
 ) -> None:
-    """Import runs and feedback that were exported from LangSmith. Importing them again adds nothing."""
+    """Import runs and feedback exported from LangSmith. Importing them again adds nothing."""
     from scorewright.cli import client
     from scorewright.cli.runs import batches, importing, lines
 

@@ -24,7 +24,7 @@ def backup(
     force: Annotated[bool, typer.Option("--force", help="Overwrite the file.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Back up a SQLite store and its secret key, even while it is in use."""
+    """Back up a SQLite store, even while it is in use."""
     from scorewright.cli.store import backups, folder
 
     database = folder.database(_sqlite_settings(data_dir, "pg_dump"))
@@ -48,7 +48,7 @@ def restore(
     force: Annotated[bool, typer.Option("--force", help="Move aside a store that is there.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Restore a backup into a data folder that no server is using."""
+    """Restore a backup. No server may be using the data folder."""
     from scorewright.cli.store import backups, folder
 
     into = folder.of(_sqlite_settings(data_dir, "pg_restore"))
@@ -100,7 +100,7 @@ def doctor(
     calls: Annotated[bool, typer.Option(help="Ask each connection's model one small question.")] = True,
     as_json: AsJson = False,
 ) -> None:
-    """Check the database, the sandbox and the model connections. Exits with 3 if one is broken."""
+    """Check the database, sandbox and model connections. Exits with 3 if one is broken."""
     from scorewright import settings
     from scorewright.cli.store.doctor import examine
 

@@ -77,7 +77,7 @@ def _database(settings: Settings) -> Finding:
             f"{'SQLite' if db.is_sqlite else 'PostgreSQL'} {'.'.join(map(str, conn.dialect.server_version_info or ()))}"
         )
         if db.is_sqlite:
-            name += f" at {folder.database(settings)}, {folder.database(settings).stat().st_size / MEGABYTE:,.0f} MB"
+            name += f" at {folder.database(settings)}, {folder.database(settings).stat().st_size / MEGABYTE:,.1f} MB"
             if (verdict := conn.exec_driver_sql("PRAGMA quick_check(1)").scalar()) != "ok":
                 raise Invalid(f"{name} is damaged. Restore a backup. {verdict}")
         if not migrations.is_current(conn) or not conn.scalar(sa.select(sa.exists().select_from(installation))):
