@@ -26,10 +26,18 @@ _MARKED = re.compile(f"{_MARK}([0-9a-f]{{4}})")
 _NUL_ESCAPE = re.compile(r"(\\\\)|\\u0000")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 _DEPTH_CHANGE = [(byte in b"[{") - (byte in b"]}") for byte in range(256)]
+_STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]', re.DOTALL)
+# No client can write JSON this deep, so a body of nothing but brackets is not walked to its end.
+_MAX_SKIPPED_DEPTH = 50_000
 
 _validate = msgspec.json.Decoder(msgspec.Raw).decode
 _decode = msgspec.json.Decoder().decode
 _encode = msgspec.json.Encoder().encode
+
+
+class TooDeep(Invalid):
+    def __init__(self) -> None:
+        super().__init__(f"The JSON is nested more than {MAX_DEPTH} levels deep.")
 
 
 def loads(data: bytes | str) -> Any:
@@ -42,7 +50,7 @@ def loads(data: bytes | str) -> Any:
     except ValueError as error:
         raise Invalid(f"Not valid JSON: {error}.") from None
     except RecursionError:
-        raise _too_deep() from None
+        raise TooDeep from None
 
 
 def dumps(value: object) -> bytes:
@@ -58,7 +66,24 @@ def check_depth(data: bytes, limit: int = MAX_DEPTH) -> None:
     structure = data.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_STRUCTURE)
     outside_strings = b"".join(structure.split(b'"')[::2])
     if any(map(limit.__lt__, accumulate(map(_DEPTH_CHANGE.__getitem__, outside_strings)))):
-        raise _too_deep()
+        raise TooDeep
+
+
+def pruned(data: bytes) -> bytes:
+    """With null for what lies at twice `MAX_DEPTH`. It can then be parsed, and is still too deep to store."""
+    kept, start, depth = [], 0, 0
+    for token in _STRING_OR_BRACKET.finditer(data):
+        change = _DEPTH_CHANGE[data[token.start()]]
+        depth += change
+        if change > 0 and depth == 2 * MAX_DEPTH:
+            kept += [data[start : token.start()], b"null"]
+        elif change < 0 and depth == 2 * MAX_DEPTH - 1:
+            start = token.end()
+        elif depth > _MAX_SKIPPED_DEPTH:
+            break
+    if depth:
+        raise TooDeep
+    return b"".join([*kept, data[start:]])
 
 
 def store_bytes(data: bytes) -> Stored:
@@ -83,7 +108,7 @@ def store(value: object) -> Stored:
         text = escape(json.dumps(value, default=_plain, ensure_ascii=False, separators=(",", ":")))
         data = text.encode()
     except RecursionError:
-        raise _too_deep() from None
+        raise TooDeep from None
     check_depth(data)
     if "\\u0000" in text:
         text = _NUL_ESCAPE.sub(lambda match: match[1] or f"{_MARK}0000", text)
@@ -130,7 +155,3 @@ def _plain(value: object) -> object:
     if isinstance(value, datetime):
         return msgspec.to_builtins(value)
     raise TypeError(f"{type(value).__name__} is not JSON")
-
-
-def _too_deep() -> Invalid:
-    return Invalid(f"The JSON is nested more than {MAX_DEPTH} levels deep.")

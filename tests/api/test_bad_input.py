@@ -50,6 +50,18 @@ def test_a_malformed_run_is_reported_by_id_and_costs_its_batch_nothing(ws, route
     assert {run["id"] for run in ws.query()} == {runs[0]["id"], runs[2]["id"]}
 
 
+@pytest.mark.parametrize("field", ["inputs", "extra", "name"])
+def test_a_run_nested_past_what_a_parser_takes_costs_its_batch_nothing(ws, field):
+    good = [make_run(inputs={"text": '\\"' + "[{" * 500}), make_run()]
+    deep = make_run(**{field: {"metadata": {"deep": "HERE"}}})
+    body = json.dumps({"post": [good[0], deep, good[1]]}).replace('"HERE"', '[{"]}":' * 10_000 + "1" + "}]" * 10_000)
+
+    [rejected] = ws.http.post("/runs/batch", content=body).json()["rejected"]
+
+    assert rejected == {"id": deep["id"], "error": f"{field}: The JSON is nested more than 200 levels deep."}
+    assert {run["id"]: run["inputs"] for run in ws.query()} == {run["id"]: run["inputs"] for run in good}
+
+
 def test_broken_parts_cost_their_batch_nothing(ws):
     good, cut, latin, scored, lone = (make_run() for _ in range(5))
     body, headers = multipart_body(

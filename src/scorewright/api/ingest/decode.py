@@ -54,14 +54,11 @@ def multipart(body: bytes, caller: Caller, content_type: str) -> Batch:
 
 
 def json_batch(body: bytes, caller: Caller) -> Batch:
-    sent = jsontext.loads(body)
-    lists = {name: sent.get(name) or [] for name in ("post", "patch")} if isinstance(sent, dict) else {}
-    if (
-        not lists
-        or not all(isinstance(each, list) for each in lists.values())
-        or (sent.keys().isdisjoint(lists) and sent)
-    ):
-        raise Invalid('Expected {"post": [runs], "patch": [runs]}.')
+    try:
+        lists = _lists_of_runs(jsontext.loads(body))
+    except jsontext.TooDeep:
+        # The run that is to blame is then refused by itself.
+        lists = _lists_of_runs(jsontext.loads(jsontext.pruned(body)))
     check_count(sum(map(len, lists.values())))
     batch = Batch(caller.workspace_id)
     for operation, items in lists.items():
@@ -82,6 +79,14 @@ def single(body: bytes, caller: Caller, patched_id: str | None) -> Batch:
 def check_count(runs: int) -> None:
     if runs > MAX_RUNS:
         raise TooLarge(f"The request has more than {MAX_RUNS:,} runs. Send less at a time.")
+
+
+def _lists_of_runs(sent: Any) -> dict[str, list[Any]]:
+    if isinstance(sent, dict) and (not sent or "post" in sent or "patch" in sent):
+        lists = {operation: sent.get(operation) or [] for operation in ("post", "patch")}
+        if all(isinstance(each, list) for each in lists.values()):
+            return lists
+    raise Invalid('Expected {"post": [runs], "patch": [runs]}.')
 
 
 def _add(batch: Batch, fields: Any, *, is_start: bool, unnamed: str) -> None:
