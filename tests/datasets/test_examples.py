@@ -79,6 +79,16 @@ def test_every_version_stays_readable(client, dataset, add, questions):
         questions(as_of="staging")
 
 
+def test_a_tag_cannot_hide_a_versions_time_and_may_be_a_date(ws, client, dataset, add, questions):
+    add("one")
+    first = client.read_dataset_version(dataset_id=dataset.id, tag="latest").as_of
+    add("two")
+    refusal = ws.call("PUT", f"/datasets/{dataset.id}/tags", {"as_of": "latest", "tag": first.isoformat()}, status=422)
+    assert "would hide the version" in refusal["detail"]
+    client.update_dataset_tag(dataset_id=dataset.id, as_of=first, tag="2001-01-31")
+    assert questions(as_of=first) == questions(as_of="2001-01-31") == ["one"]
+
+
 def test_hard_delete_erases_history_and_attachments(client, dataset, add, questions):
     (secret,) = add("secret", attachments={"scan": ("image/png", b"passport")})
     example = client.read_example(secret)

@@ -80,6 +80,8 @@ def tag(conn: sa.Connection, dataset: Dataset, instant: int, name: str) -> Versi
         raise Invalid(f'"{_LATEST_TAG}" always names the newest version. Choose another tag.')
     if not name.strip() or len(name) > MAX_NAME_LENGTH:
         raise Invalid(f"A tag must have from 1 to {MAX_NAME_LENGTH} characters.")
+    if _is_exact_time(name):
+        raise Invalid(f'As a tag, "{name}" would hide the version of that time. Start it with a letter.')
     row = (dataset.id, name, at(conn, dataset, instant).as_of)
     bulk.upsert(conn, tags, ("dataset_id", "name", "as_of"), [row], key=("dataset_id", "name"))
     return at(conn, dataset, instant)
@@ -90,6 +92,15 @@ def last(conn: sa.Connection, dataset_id: str | None, instant: int) -> int | Non
     newest = sa.select(sa.func.max(versions.c.as_of))
     as_of: int | None = conn.scalar(newest.where(versions.c.dataset_id == dataset_id, versions.c.as_of <= instant))
     return as_of
+
+
+def _is_exact_time(name: str) -> bool:
+    """A date alone makes a usual tag, and is never how the SDKs name a version."""
+    try:
+        clock.parse(name)
+    except Invalid:
+        return False
+    return len(name) > len("2027-01-31")
 
 
 def _tags(conn: sa.Connection, dataset: Dataset) -> defaultdict[int | None, list[str]]:
