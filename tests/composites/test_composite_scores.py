@@ -158,6 +158,19 @@ def test_a_rerun_reaches_a_rule_chained_through_composites_once_they_all_agree(w
     assert len(ws.logs(chained)) == 2
 
 
+def test_an_edit_runs_a_chained_rule_again_only_where_the_score_changed(ws, composite):
+    made = composite()
+    chained = ws.rule(DOUBLED % "overall", filter='has(feedback_key, "overall")', include_extended_stats=True)
+    changed, same = scored_run(ws), ws.add_run()
+    ws.give(same, "a", 1), ws.give(same, "b", 1)
+    assert ws.scores(changed)["doubled"] == 1.5
+
+    edit(ws, made, formula_parts=[{"key": "a", "weight": 1}, {"key": "b", "weight": 3}])
+
+    assert ws.scores(changed)["doubled"] == 0.5
+    assert sorted(entry["run_id"] for entry in ws.logs(chained)) == sorted([changed["id"], changed["id"], same["id"]])
+
+
 def test_a_datasets_composite_scores_its_old_and_new_experiments(ws, composite):
     dataset = ws.post("/datasets", {"name": "questions"})
     for name in ("one", "empty", "two", "three"):

@@ -12,8 +12,6 @@ from scorewright.traces import projects, queries, tables
 from scorewright.traces.changes import Cause, Change
 from scorewright.traces.queries import RunQuery
 
-_SCAN = Cause(is_bulk=True)
-
 
 class Keeper:
     def __init__(self) -> None:
@@ -78,6 +76,8 @@ def _scan_page(conn: sa.Connection) -> bool:
     if current:
         in_project = RunQuery(workspace_id=composite.workspace_id, project_ids=[current])
         seqs, cursor = queries.page_of_seqs(conn, in_project, cursor=cursor)
-        scores.refresh(conn, composite, seqs, _SCAN)
+        # An edit replaces scores as a re-run does, so the rules that read them run again.
+        is_edit = composite.updated_at != composite.created_at and not composite.is_deleted
+        scores.refresh(conn, composite, seqs, Cause((composite.id,) if is_edit else (), is_bulk=True))
     store.move_scan(conn, composite, current if cursor else following, cursor, len(seqs))
     return True
