@@ -35,6 +35,7 @@ export class Editor extends HTMLElement {
     const { mount } = await import("../lazy/editor");
     this.#view?.destroy();
     if (this.isConnected) this.#view = mount(this, this.#root);
+    if (this.field.autofocus) this.#view?.focus();
   }
 
   disconnectedCallback(): void {

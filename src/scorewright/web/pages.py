@@ -15,11 +15,16 @@ from scorewright import clock
 from scorewright.api import cookies
 from scorewright.api.services import Db
 from scorewright.errors import Unauthenticated
+from scorewright.filters.fields import FIELDS, Kind
 from scorewright.web import assets, formats
 from scorewright.workspaces import sign_ins, store
 from scorewright.workspaces.access import ROLES, Role
 
 _UNPRINTABLE = re.compile("[\0\ud800-\udfff]")
+_FILTER_COMPLETIONS = [
+    (field.name, field.operators, ("true", "false") if field.kind is Kind.FLAG else field.choices)
+    for field in FIELDS.values()
+]
 # Macros are compiled once and see no page's variables, so this is how they reach the URL.
 _request: ContextVar[Request] = ContextVar("request")
 
@@ -90,6 +95,7 @@ def _environment() -> jinja2.Environment:
         here=_here,
         can=_can,
         now=clock.now,
+        filter_completions=_FILTER_COMPLETIONS,
         params=lambda: _request.get().query_params,
         origin=lambda: str(_request.get().base_url).rstrip("/"),
     )
