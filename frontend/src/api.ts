@@ -28,6 +28,16 @@ export async function api<Reply = any>(method: string, url: string, body?: unkno
   return text ? JSON.parse(text) : (null as Reply);
 }
 
+/** A page's HTML, asked for as htmx would. Once signed out, the server has the whole page reloaded instead. */
+export async function fragment(url: string, signal?: AbortSignal): Promise<string> {
+  const response = await fetch(url, { signal, headers: { "HX-Request": "true" } });
+  const text = await response.text();
+  if (!response.ok) throw failure(response.status, text);
+  if (!response.headers.has("HX-Refresh")) return text;
+  location.reload();
+  throw new ApiError("You are signed out.", 401);
+}
+
 export function failure(status: number, text: string): ApiError {
   try {
     const reply = JSON.parse(text);

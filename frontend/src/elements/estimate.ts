@@ -1,4 +1,6 @@
 import { api, messageOf } from "../api";
+import { Latest } from "../configure/latest";
+import { counted } from "../configure/results";
 import { valuesOf } from "../fields";
 
 interface Reply {
@@ -12,40 +14,36 @@ const usd = (amount: number) =>
 
 /** Says what a backfill's form would do and cost. The form cannot be sent until that is shown. */
 class Estimate extends HTMLElement {
-  #asking?: AbortController;
+  #asking = new Latest();
 
   constructor() {
     super();
-    this.addEventListener("change", () => void this.#ask());
+    this.addEventListener("change", () => this.#ask());
   }
 
   connectedCallback(): void {
-    void this.#ask();
+    this.#ask();
   }
 
   disconnectedCallback(): void {
-    this.#asking?.abort();
+    this.#asking.stop();
   }
 
-  async #ask(): Promise<void> {
-    this.#asking?.abort();
-    const { signal } = (this.#asking = new AbortController());
+  #ask(): void {
     this.#show("Estimating…", "neutral", false);
-    try {
-      this.#showReply(await api<Reply>("POST", this.getAttribute("url")!, valuesOf(this), signal));
-    } catch (error) {
-      if (!signal.aborted) this.#show(messageOf(error), "bad", false);
-    }
+    this.#asking.run(
+      async (signal) => this.#showReply(await api<Reply>("POST", this.getAttribute("url")!, valuesOf(this), signal)),
+      (error) => this.#show(messageOf(error), "bad", false),
+    );
   }
 
   #showReply({ jobs, cost_usd: cost, limit_left_usd: left }: Reply): void {
-    const unit = this.getAttribute("unit");
+    const unit = this.getAttribute("unit")!;
     if (!jobs) return this.#show(`No ${unit}s match.`, "neutral", false);
     const price = cost === null ? "at an unknown cost, as the model has no price" : cost ? `for about ${usd(cost)}` : "at no cost";
     const isOver = left !== null && (cost ?? 0) > left;
     const limit = left === null ? "" : ` ${usd(left)} is left of this week’s limit${isOver ? ", so some may be held" : ""}.`;
-    const count = `${jobs.toLocaleString("en-US")} ${unit}${jobs === 1 ? "" : "s"}`;
-    this.#show(`${count}, ${price}.${limit}`, isOver || cost === null ? "warn" : "accent", true);
+    this.#show(`${counted(jobs, unit)}, ${price}.${limit}`, isOver || cost === null ? "warn" : "accent", true);
   }
 
   #show(text: string, tone: string, canStart: boolean): void {

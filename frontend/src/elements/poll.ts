@@ -1,6 +1,6 @@
 /** Fetching parts of a page again, through htmx. */
 import htmx from "htmx.org";
-import { failure, proof } from "../api";
+import { failure, fragment, proof } from "../api";
 import { toast } from "./toasts";
 
 const IN_USE = "[data-select]:checked, :popover-open, dialog[open], :is(input, select, textarea, sw-editor):focus";
@@ -18,10 +18,7 @@ htmx.config.morphIgnore?.push("open");
 /** Brings one region up to date. A reply is dropped if the URL changed meanwhile, or if `isWanted` now says no. */
 export async function refresh(region: string, url = location.href, isWanted = () => true): Promise<void> {
   const asked = location.href;
-  const response = await fetch(url, { headers: { "HX-Request": "true" } });
-  if (response.headers.has("HX-Refresh")) return location.reload();
-  const text = await response.text();
-  if (!response.ok) throw failure(response.status, text);
+  const text = await fragment(url);
   const target = document.querySelector<HTMLElement>(region);
   if (target && location.href === asked && isWanted()) {
     await htmx.swap({ text, target, sourceElement: target, select: region, swap: "outerMorph" });

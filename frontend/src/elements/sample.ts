@@ -1,4 +1,4 @@
-import { api, failure, messageOf } from "../api";
+import { api, fragment, messageOf } from "../api";
 import type { Fields } from "../configure/draft";
 import { Latest } from "../configure/latest";
 import { block, notice, outcome } from "../configure/results";
@@ -84,10 +84,7 @@ export class Sample extends HTMLElement {
     const into = this.querySelector("[data-subject]")!;
     const work = async (signal: AbortSignal) => {
       if (url !== this.#shown) {
-        const response = await fetch(url, { signal, headers: { "HX-Request": "true" } });
-        const text = await response.text();
-        if (!response.ok) throw failure(response.status, text);
-        into.innerHTML = text;
+        into.innerHTML = await fragment(url, signal);
         this.#shown = url;
         this.#testing.stop();
         this.querySelector<HTMLElement>("[data-result]")!.hidden = true;

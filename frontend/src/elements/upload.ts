@@ -1,4 +1,5 @@
 import { api, messageOf } from "../api";
+import { counted } from "../configure/results";
 import { make } from "../dom";
 import { valuesOf } from "../fields";
 import { conclude } from "../outcome";
@@ -13,8 +14,6 @@ interface Report {
 const PARTS = { inputs: "Inputs", outputs: "Reference outputs", metadata: "Metadata", "": "Left out" };
 const PARAMETERS: Record<string, string> = { inputs: "input_keys", outputs: "output_keys", metadata: "metadata_keys" };
 const MAX_PROBLEMS = 100;
-
-const counted = (count: number, noun: string) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
 /** Previews a file on the server whenever it or an option changes, and imports it once the preview is clean. */
 class Upload extends HTMLElement {

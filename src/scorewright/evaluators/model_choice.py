@@ -6,13 +6,12 @@ import sqlalchemy as sa
 
 from scorewright.errors import Invalid, NotFound
 from scorewright.evaluators.definitions import ModelDefinition
+from scorewright.scorers.decision import WITHOUT_LOGPROBS
 from scorewright.scorers.judge import JudgeDefinition
 from scorewright.scorers.models import DECISION_PROVIDERS, Connection
 from scorewright.workspaces.connections import Connections
 from scorewright.workspaces.price_list import PriceList
 from scorewright.workspaces.prices import Price
-
-_WITHOUT_LOGPROBS = ("anthropic", "bedrock")
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,7 @@ def resolve(conn: sa.Connection, connections: Connections, workspace_id: str, de
     if isinstance(definition, JudgeDefinition):
         if connection.provider in DECISION_PROVIDERS:
             raise Invalid(f"{named} is to a decision model, and a judge needs a chat model. Choose another.")
-    elif connection.provider in _WITHOUT_LOGPROBS:
+    elif connection.provider in WITHOUT_LOGPROBS:
         raise Invalid(f"{named} gives no logprobs, which a decision needs. Choose another, or use a judge.")
     elif definition.provider not in (None, connection.provider):
         raise Invalid(f"{named} is not to {definition.provider}. An admin can add one with POST /platform/connections.")

@@ -45,7 +45,7 @@ class NewPrice(Body):
             id=entry_id,
             workspace_id=workspace_id,
             name=self.name,
-            pattern=self.match_pattern or (".*" if self.model_config_id else f"^{re.escape(self.name)}$"),
+            pattern=self.match_pattern or implied_pattern(self.name, self.model_config_id),
             provider=self.provider,
             connection_id=self.model_config_id,
             start_time=self.start_time,
@@ -87,6 +87,11 @@ def replace_price(price_id: Id, body: NewPrice, server: Server, caller: Admin) -
 def delete_price(price_id: Id, db: Db, caller: Admin) -> Response:
     db.commit(price_list.delete, db.query(price_list.get, caller.workspace_id, price_id))
     return Response(status_code=204)
+
+
+def implied_pattern(name: str, connection_id: str | None) -> str:
+    """A price with no pattern is for all of its connection's models, or else for the model of its own name."""
+    return ".*" if connection_id else f"^{re.escape(name)}$"
 
 
 def _shown(entry: Entry) -> dict[str, Any]:

@@ -20,12 +20,14 @@ from scorewright.scorers.models import (
 )
 from scorewright.scorers.prompts import Filled, ask, fill, fit, prepare
 
+WITHOUT_LOGPROBS = ("anthropic", "bedrock")
+
 
 async def score(
     definition: DecisionDefinition, subject: Subject, connection: Connection, models: Models, meter: Meter
 ) -> Outcome:
     """Raises `Deferred` when the job should be tried again later, and whatever the meter raises."""
-    if connection.provider in ("anthropic", "bedrock"):
+    if connection.provider in WITHOUT_LOGPROBS:
         return Failed(
             f'Connection "{connection.name}" cannot serve a decision model: {connection.provider} has no logprobs.'
         )

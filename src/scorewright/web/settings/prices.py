@@ -1,6 +1,5 @@
 """The workspace's own prices, which people read and type for a million tokens."""
 
-import re
 from decimal import Decimal
 
 from fastapi import Request, Response
@@ -8,6 +7,7 @@ from fastapi import Request, Response
 from scorewright.api import money
 from scorewright.api.services import Server, Viewer
 from scorewright.api.wire import Id
+from scorewright.api.workspace.prices import implied_pattern
 from scorewright.web import pages
 from scorewright.workspaces import price_list
 from scorewright.workspaces.price_list import Entry
@@ -42,5 +42,4 @@ def _per_million(entry: Entry) -> dict[str, str]:
 
 def _own_pattern(entry: Entry) -> str | None:
     """None for a pattern that the API filled in, so that it follows a change of the name."""
-    implied = ".*" if entry.connection_id else f"^{re.escape(entry.name)}$"
-    return None if entry.pattern == implied else entry.pattern
+    return None if entry.pattern == implied_pattern(entry.name, entry.connection_id) else entry.pattern
