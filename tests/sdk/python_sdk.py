@@ -520,3 +520,41 @@ def test_feedback_formulas(client, project):
     assert eventually(lambda: points() == [4])
     client.delete_feedback_formula(made.id)
     assert eventually(lambda: points() == [])
+
+
+def test_annotation_queues(client, project):
+    first, second = (ask(client) for _ in range(2))
+    rubric = [{"feedback_key": "correct", "description": "Is it right?", "is_required": True}]
+    queue = client.create_annotation_queue(name="Triage", rubric_instructions="Read it all.", rubric_items=rubric)
+    client.update_annotation_queue(queue.id, name="Daily triage")
+    assert [each.id for each in client.list_annotation_queues(name_contains="daily")] == [queue.id]
+    assert client.read_annotation_queue(queue.id).rubric_instructions == "Read it all."
+
+    client.add_runs_to_annotation_queue(queue.id, run_ids=[first, second, first])
+    assert [run.id for run in client.list_runs_from_annotation_queue(queue.id)] == [first, second]
+    assert client.get_run_from_annotation_queue(queue.id, index=1).inputs == {"question": "When?"}
+    client.delete_run_from_annotation_queue(queue.id, run_id=first)
+    with pytest.raises(LangSmithNotFoundError):
+        client.get_run_from_annotation_queue(queue.id, index=1)
+    client.delete_annotation_queue(queue.id)
+    assert list(client.list_annotation_queues(queue_ids=[queue.id])) == []
+
+
+@only_new
+def test_annotation_queue_items(client, project, wait):
+    run_id, queues = str(ask(client)), client.annotation_queues
+    queue = wait(queues.annotation_queues(name="Items", rubric_items=[{"feedback_key": "correct"}]))
+    [item] = wait(queues.items.create(queue.id, items=[{"item_type": "RUN", "run_id": run_id}])).items
+    assert [each.run_id for each in wait(queues.items.list(queue.id, status="open"))] == [run_id]
+    assert [each.id for each in wait(queues.retrieve_queues(run_id))] == [queue.id]
+    assert wait(queues.items.create_status(item.id, status="completed")).is_archived
+    assert wait(queues.items.retrieve_count(queue.id, status="archived")).count == 1
+    assert [wait(queues.retrieve_size(queue.id)).size, wait(queues.retrieve_total_archived(queue.id)).size] == [0, 1]
+    wait(queues.items.delete_all(queue.id, run_ids=[run_id]))
+
+    key = {"run_id": run_id, "session_id": project.id, "start_time": datetime.now(UTC)}
+    client.add_runs_to_annotation_queue(queue.id, runs=[key])
+    assert [each.id for each in wait(queues.runs.list(queue.id))] == [run_id]
+    wait(queues.runs.delete_all(queue.id, delete_all=True))
+    wait(queues.populate(queue_id=queue.id, session_ids=[str(project.id)]))
+    assert [each.total_runs for each in wait(queues.retrieve_annotation_queues(name="Items"))] == [1]

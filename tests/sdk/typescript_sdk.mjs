@@ -247,3 +247,20 @@ inProject("an attached evaluator scores a traced run and resists deletion", asyn
   await client.evaluators.delete(evaluator.id, { delete_run_rules: true });
   same(await all(client.evaluators.list({ resource_id: [project.id] })), []);
 });
+
+inProject("runs go through an annotation queue", async (project) => {
+  const [first, second] = [await ask(project), await ask(project)];
+  const queue = await client.createAnnotationQueue({ name: "Triage", rubricItems: [{ feedback_key: "correct" }] });
+  await client.updateAnnotationQueue(queue.id, { description: "Daily" });
+  same((await client.readAnnotationQueue(queue.id)).rubric_items, [{ feedback_key: "correct" }]);
+  same(await all(client.listAnnotationQueues({ name: "Triage" }), (each) => each.description), ["Daily"]);
+  await client.addRunsToAnnotationQueue(queue.id, [first, second]);
+  same(await all(client.listRunsFromAnnotationQueue(queue.id), (run) => run.id), [first, second]);
+  await client.deleteRunFromAnnotationQueue(queue.id, first);
+  same([(await client.getRunFromAnnotationQueue(queue.id, 0)).id, await client.getSizeFromAnnotationQueue(queue.id)], [second, { size: 1 }]);
+  if (isNew) {
+    await client.annotationQueues.items.create(queue.id, { items: [{ item_type: "RUN", run_id: first }] });
+    same(await all(client.annotationQueues.items.list(queue.id, { status: "open", page_size: 1 }), (item) => item.run_id), [second, first]);
+  }
+  await client.deleteAnnotationQueue(queue.id);
+});

@@ -1,4 +1,5 @@
 import { api, messageOf } from "../api";
+import { Alignment } from "../configure/alignment";
 import { compare } from "../configure/comparison";
 import { Draft, type Fields, Overtaken } from "../configure/draft";
 import { Form, type Setup } from "../configure/form";
@@ -23,6 +24,7 @@ class Configure extends HTMLElement {
     rule: this.#form.rule() ?? {},
   });
   #sample = this.querySelector<Sample>("sw-sample")!;
+  #alignment = new Alignment(this.querySelector("[data-alignment]")!);
   #review = this.querySelector("dialog");
   #estimating = new Latest();
   #comparing = new Latest();
@@ -51,6 +53,7 @@ class Configure extends HTMLElement {
 
   disconnectedCallback(): void {
     removeEventListener("beforeunload", this.#warn);
+    this.#alignment.close();
     this.#estimating.stop();
     this.#comparing.stop();
   }
@@ -62,11 +65,14 @@ class Configure extends HTMLElement {
     this.#form.sync();
     this.#estimate(300);
     this.#sample.render();
+    this.#alignment.noteDraft(this.#trial());
   }
 
   #clicked(data: DOMStringMap): void {
     if (data.path) this.#pick(data.path, data.expression!);
     else if ("test" in data) this.#sample.test();
+    else if ("align" in data) this.#align();
+    else if ("unalign" in data) this.#alignment.close();
     else if ("compare" in data) this.#compare();
     else if ("cancel" in data) this.#isUnsaved = false;
     else if ("overwrite" in data) void this.#save(true);
@@ -111,6 +117,11 @@ class Configure extends HTMLElement {
     const { id, scope } = this.#compared()!;
     const into = this.querySelector<HTMLElement>("[data-comparison]")!;
     this.#comparing.run((signal) => compare(into, id, scope, this.#trial(), signal), reportError);
+  }
+
+  #align(): void {
+    const { session_id, dataset_id, group_by, include_extended_stats } = this.#form.scope() ?? {};
+    this.#alignment.check(this.#trial(), { session_id, dataset_id, group_by, include_extended_stats });
   }
 
   #estimate(delayMs: number): void {

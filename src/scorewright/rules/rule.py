@@ -39,14 +39,16 @@ class Rule:
     """Nano-dollars a week. None means the workspace's default."""
     sampling_rate: float = 1.0
     include_extended_stats: bool = False
+    add_to_annotation_queue_id: str | None = None
     add_to_dataset_id: str | None = None
     add_to_dataset_prefer_correction: bool = False
     webhooks: Mapping[str, str] = field(default_factory=dict, compare=False)
     """By id. These and the secret are encrypted, and `webhooks.saved` reads them."""
     webhook_secret: str | None = None
     extend_only: bool = False
-    """Upgrades every trace that it matches. The next three upgrade those that were scored, added or posted."""
+    """Upgrades every trace that it matches. The next four upgrade those that were scored, queued, added or posted."""
     extend_evaluator_trace_retention: bool = False
+    extend_annotation_queue_trace_retention: bool = True
     extend_dataset_trace_retention: bool = False
     extend_webhook_trace_retention: bool = False
     is_enabled: bool = True
@@ -76,7 +78,7 @@ class Rule:
 
     @property
     def has_actions(self) -> bool:
-        return bool(self.add_to_dataset_id or self.webhooks or self.extend_only)
+        return bool(self.add_to_annotation_queue_id or self.add_to_dataset_id or self.webhooks or self.extend_only)
 
     @cached_property
     def selection(self) -> Selection:

@@ -18,7 +18,9 @@ from scorewright.errors import Invalid
 from scorewright.evaluators import model_choice, passages, templates
 from scorewright.evaluators import store as evaluators
 from scorewright.evaluators.definitions import Definition
+from scorewright.evaluators.store import Evaluator
 from scorewright.rules import store as rules
+from scorewright.rules.rule import Rule
 from scorewright.scorers.code import CodeDefinition
 from scorewright.scorers.contract import Outcome, Scored, Skipped, Subject
 from scorewright.scorers.remote import scorer_of
@@ -29,7 +31,7 @@ from scorewright.traces import queries
 routes = router("Evaluators")
 
 
-class Trial(DefinitionFields, InlineEvaluator):
+class Draft(DefinitionFields, InlineEvaluator):
     """The definition is a rule's, an evaluator's, one given here, or a saved one with the changes given here."""
 
     name: str | None = None
@@ -37,9 +39,12 @@ class Trial(DefinitionFields, InlineEvaluator):
     template: str | None = None
     rule_id: Id | None = None
     """Read the run as this rule would, and charge the test to it."""
-    run_id: Id | None = None
     include_extended_stats: bool = False
     group_by: Literal["thread_id", "trajectory_id"] | None = None
+
+
+class Trial(Draft):
+    run_id: Id | None = None
     test_inputs: dict[str, Any] = Field(default_factory=dict)
     test_outputs: dict[str, Any] | None = None
     test_reference_outputs: dict[str, Any] | None = None
@@ -86,13 +91,14 @@ def outcome_shape(outcome: Outcome) -> dict[str, Any]:
     return {**outcome.log, "status": recording.STATUSES[type(outcome)], "reason": reason, "scores": scores}
 
 
-def _prepared(server: Services, workspace_id: str, body: Trial) -> tuple[Definition, Subject | Skipped, Account]:
+def resolved(
+    server: Services, workspace_id: str, body: Draft
+) -> tuple[Definition, Evaluator | None, Rule | None, Account]:
+    """The definition, with the saved evaluator and the rule that it came from, and where its calls are charged."""
     rule = server.db.query(rules.get, workspace_id, body.rule_id) if body.rule_id else None
-    saved = (
-        server.db.query(evaluators.get, workspace_id, body.evaluator_id)
-        if body.evaluator_id
-        else rule and rule.evaluator
-    )
+    saved = rule.evaluator if rule else None
+    if body.evaluator_id:
+        saved = server.db.query(evaluators.get, workspace_id, body.evaluator_id)
     if saved and body.template:
         raise Invalid("Give a template or a saved evaluator, not both.")
     base = templates.get(body.template) if body.template else saved
@@ -107,6 +113,11 @@ def _prepared(server: Services, workspace_id: str, body: Trial) -> tuple[Definit
         if rule and rule.evaluator
         else Account.for_tests(workspace_id, saved.id if saved else "", name)
     )
+    return definition, saved, rule, account
+
+
+def _prepared(server: Services, workspace_id: str, body: Trial) -> tuple[Definition, Subject | Skipped, Account]:
+    definition, saved, rule, account = resolved(server, workspace_id, body)
     corrections_id = saved.corrections_dataset_id if saved else None
     if body.run_id is None:
         with server.db.read() as conn:

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from scorewright.api.services import Services
 from scorewright.api.wire import Body, Id
 from scorewright.datasets import store as datasets
+from scorewright.review import queues
 from scorewright.rules.action_checks import RETENTION_FLAGS
 from scorewright.rules.rule import Rule
 from scorewright.rules.webhooks import saved
@@ -25,11 +26,13 @@ class WireWebhook(Body):
 
 
 class Actions(BaseModel):
+    add_to_annotation_queue_id: Id | None = None
     add_to_dataset_id: Id | None = None
     add_to_dataset_prefer_correction: bool | None = None
     webhooks: list[WireWebhook] | None = None
     extend_only: bool | None = None
     extend_evaluator_trace_retention: bool | None = None
+    extend_annotation_queue_trace_retention: bool | None = None
     extend_dataset_trace_retention: bool | None = None
     extend_webhook_trace_retention: bool | None = None
 
@@ -43,9 +46,14 @@ class Actions(BaseModel):
 def shown(conn: sa.Connection, key: SecretKey, caller: Caller, found: Sequence[Rule]) -> dict[str, dict[str, Any]]:
     """By rule id."""
     names = datasets.names(conn, caller.workspace_id, {rule.add_to_dataset_id or "" for rule in found})
+    queue_ids = {rule.add_to_annotation_queue_id or "" for rule in found}
+    names |= {queue.id: queue.name for queue in queues.find(conn, caller.workspace_id, queue_ids=queue_ids)}
     tiers = retention.default_tiers(conn, {rule.resource_id for rule in found})
     return {
         rule.id: {
+            "add_to_annotation_queue_id": rule.add_to_annotation_queue_id,
+            "add_to_annotation_queue_name": names.get(rule.add_to_annotation_queue_id or ""),
+            "extend_annotation_queue_trace_retention": rule.extend_annotation_queue_trace_retention,
             "add_to_dataset_id": rule.add_to_dataset_id,
             "add_to_dataset_name": names.get(rule.add_to_dataset_id or ""),
             "add_to_dataset_prefer_correction": rule.add_to_dataset_prefer_correction,

@@ -32,14 +32,17 @@ from scorewright.workspaces.secret_key import SecretKey
 Rate = Annotated[float, Field(ge=0, le=1)]
 
 _FIELD_NAMES = {"display_name": "name", "session_id": "project_id", "transient": "is_transient"}
-_CLEARABLE = ("filter", "trace_filter", "tree_filter", "thread_filter", "group_by", "spend_limit", "add_to_dataset_id")
+_CLEARABLE = (
+    *("filter", "trace_filter", "tree_filter", "thread_filter", "group_by", "spend_limit"),
+    *("add_to_annotation_queue_id", "add_to_dataset_id"),
+)
 # Terraform and scripts send back what they read, so what only the server sets is passed over.
 _IGNORED = {
     *("id", "tenant_id", "created_at", "updated_at", "session_name", "dataset_name", "disabled_reason"),
     *("evaluator_name", "evaluator_type", "evaluator_version", "is_managed_evaluator", "is_tracing_disabled"),
     *("backfill_id", "backfill_status", "backfill_progress", "backfill_completed_at", "backfill_error"),
     *("effective_spend_limit", "spend_usd", "trace_count", "corrections_dataset_id"),
-    *("add_to_dataset_name", "is_retention_locked"),
+    *("add_to_annotation_queue_name", "add_to_dataset_name", "is_retention_locked"),
 }
 
 

@@ -16,6 +16,7 @@ from scorewright.evaluators import store as evaluators
 from scorewright.evaluators.definitions import Definition, ModelDefinition
 from scorewright.evaluators.templates import RuleSettings
 from scorewright.filters import fields as filter_fields
+from scorewright.review import queues
 from scorewright.rules import store as rules
 from scorewright.rules.rule import Rule
 from scorewright.scorers.models import DECISION_PROVIDERS
@@ -63,6 +64,7 @@ def show_form(
         names = rules.resource_names(conn, workspace_id, {each.resource_id for each in attached})
         tiers = retention.default_tiers(conn, [each.id for each in choices if each.kind == "project"])
         connections = server.scorers.connections.find(conn, workspace_id)
+        review_queues = [(each.id, each.name) for each in queues.find(conn, workspace_id) if not each.is_audit]
 
     chosen = templates.get(template) if template else None
     source = saved or chosen
@@ -89,6 +91,7 @@ def show_form(
         places=choices,
         extended={project_id for project_id, tier in tiers.items() if tier == "extended"},
         attachments=[_attachment(each, names) for each in attached],
+        queues=review_queues,
         connections=connections,
         decision_providers=DECISION_PROVIDERS,
         default_connection=DEFAULT_NAME,
@@ -109,11 +112,16 @@ def _new_settings(start: RuleSettings) -> dict[str, Any]:
     usual = {"sampling_rate": 1, "is_enabled": True, "extend_evaluator_trace_retention": True, "limit_usd": None}
     # In the field form, more conditions can be typed after it.
     is_roots = filters.parse(start.filter) == filters.parse(_ROOT_RUNS)
-    return dict.fromkeys(_SCOPE) | start.model_dump() | usual | ({"filter": _ROOT_RUNS} if is_roots else {})
+    return (
+        dict.fromkeys((*_SCOPE, "add_to_annotation_queue_id"))
+        | start.model_dump()
+        | usual
+        | ({"filter": _ROOT_RUNS} if is_roots else {})
+    )
 
 
 def _settings_of(rule: Rule) -> dict[str, Any]:
-    names = (*_SCOPE, "sampling_rate", "is_enabled", "extend_evaluator_trace_retention")
+    names = (*_SCOPE, "sampling_rate", "is_enabled", "extend_evaluator_trace_retention", "add_to_annotation_queue_id")
     limit = money.limit_as_text(rule.spend_limit)
     return {name: getattr(rule, name) for name in names} | {"limit_usd": limit and limit["limit_usd"]}
 

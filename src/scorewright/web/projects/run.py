@@ -11,6 +11,7 @@ from scorewright.api.attachments import Signer
 from scorewright.api.services import Db, Server, Viewer
 from scorewright.api.wire import Id, Offset
 from scorewright.errors import NotFound
+from scorewright.review import queues
 from scorewright.scorers.prompts.media import Gallery
 from scorewright.traces import documents, feedback, projects, queries, retention
 from scorewright.traces.conversation import messages_of
@@ -48,7 +49,10 @@ def show_run(
             return RedirectResponse(pages.link(f"/projects/{run.project_id}/runs/{run.id}", tab=tab), 303)
         values: dict[str, Any] = {"tree": Tree(conn, run), "cutter": Cutter(request.query_params)}
         if tab == "run":
-            values |= _content(conn, run, Signer("", server.secret_key))
+            values["content"] = content_of(conn, run, Signer("", server.secret_key))
+            values["given"] = given.describe(conn, run.workspace_id, feedback.by_run(conn, [run.seq]).get(run.seq, []))
+            if caller.role != "viewer":
+                values["queues"] = [each for each in queues.find(conn, caller.workspace_id) if not each.is_audit]
         elif tab == "scoring":
             values["reasons"] = reasons.load(conn, project, run.id, offset)
         else:
@@ -99,12 +103,11 @@ def download_media(run_id: Id, digest: str, db: Db, caller: Viewer) -> Response:
     raise NotFound("The run holds no such image or sound.")
 
 
-def _content(conn: sa.Connection, run: Run, signer: Signer) -> dict[str, Any]:
+def content_of(conn: sa.Connection, run: Run, signer: Signer) -> dict[str, Any]:
     [(inputs, outputs, error)] = documents.contents(conn, [run])
     return {
         "sides": [("Input", inputs, messages_of(inputs)), ("Output", outputs, messages_of(outputs))],
         "error": error,
-        "given": given.describe(conn, run.workspace_id, feedback.by_run(conn, [run.seq]).get(run.seq, [])),
         "files": [
             (name, mime_type, signer.url(run.workspace_id, run.id, name))
             for _, name, mime_type in documents.list_attachments(conn, [run.seq])

@@ -74,7 +74,7 @@ def _page_of_turns(conn: sa.Connection, roots: Sequence[Run], offset: int) -> di
     limit = max(1, min(_MAX_TURNS, _MAX_SIZE // mean_size))
     # The turn before the page is read too, or the history that the first one repeats would look new.
     before = min(offset, 1)
-    turns = _joined(conn, roots[offset - before : offset + limit])[before:]
+    turns = joined_turns(conn, roots[offset - before : offset + limit])[before:]
     cells = scores.of_runs(conn, [turn.run.seq for turn in turns], with_threads=False)
     return {
         "turns": turns,
@@ -84,7 +84,7 @@ def _page_of_turns(conn: sa.Connection, roots: Sequence[Run], offset: int) -> di
     }
 
 
-def _joined(conn: sa.Connection, roots: Sequence[Run]) -> list[_Turn]:
+def joined_turns(conn: sa.Connection, roots: Sequence[Run]) -> list[_Turn]:
     joined, turns = Conversation(), list[_Turn]()
     # Holding each message keeps its id from being used again.
     origins: dict[int, tuple[int, Message]] = {}

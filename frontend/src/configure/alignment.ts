@@ -1,0 +1,96 @@
+/** The draft and the saved version, each against people's labels. */
+import { failure, messageOf, proof } from "../api";
+import { make } from "../dom";
+import type { Fields } from "./draft";
+import { Latest } from "./latest";
+import { counted, notice, usd, valueOf } from "./results";
+
+const percent = (share: number) => `${Number((share * 100).toFixed(1))}%`;
+
+export class Alignment {
+  #checking = new Latest();
+  #checked = "";
+
+  constructor(private section: HTMLElement) {}
+
+  check(draft: Fields, scope: Fields): void {
+    const into = this.section.lastElementChild!;
+    this.#checked = JSON.stringify(draft);
+    this.noteDraft(draft);
+    this.section.hidden = false;
+    into.replaceChildren(make("p", { class: "muted" }, "Finding labelled runs…"));
+    this.section.scrollIntoView({ block: "nearest" });
+    const work = async (signal: AbortSignal) => {
+      for await (const step of steps({ ...draft, ...scope }, signal)) {
+        if (step.detail) throw new Error(step.detail);
+        if (!("progress" in step)) return into.replaceChildren(...report(step));
+        const meter = make("progress", { class: "meter", "data-tone": "accent", "aria-label": "Scored", value: step.progress, max: step.total });
+        into.replaceChildren(make("p", { class: "muted" }, `Scoring ${counted(step.total, "labelled run")}. No score is stored, and any model calls count as spend.`), meter);
+      }
+      throw new Error("The server stopped before it had finished. Try again.");
+    };
+    this.#checking.run(work, (error) => into.replaceChildren(notice(messageOf(error), "warn")));
+  }
+
+  noteDraft(draft: Fields): void {
+    this.section.querySelector<HTMLElement>("[data-stale]")!.hidden = JSON.stringify(draft) === this.#checked;
+  }
+
+  close(): void {
+    this.#checking.stop();
+    this.section.hidden = true;
+  }
+}
+
+async function* steps(body: Fields, signal: AbortSignal): AsyncGenerator<Fields> {
+  const headers = { ...proof(), Accept: "application/x-ndjson" };
+  const response = await fetch("/api/platform/evaluators/align", { method: "POST", headers, signal, body: JSON.stringify(body) });
+  if (!response.ok) throw failure(response.status, await response.text());
+  const reader = response.body!.pipeThrough(new TextDecoderStream()).getReader();
+  let unfinished = "";
+  for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
+    const lines = (unfinished + chunk.value).split("\n");
+    unfinished = lines.pop()!;
+    yield* lines.map((line) => JSON.parse(line));
+  }
+}
+
+function report(result: Fields): HTMLElement[] {
+  const { key, compared, labelled, before, after, change, cost_usd } = result;
+  const stat = (label: string, { agreement, agreed, no_verdict }: Fields) => {
+    const note = `${agreed} of ${compared}${no_verdict ? `, and no verdict on ${no_verdict}` : ""}`;
+    return make("div", { class: "stat box" }, make("span", { class: "muted" }, label), make("b", {}, percent(agreement)), make("span", { class: "muted" }, note));
+  };
+  const scope = `On ${labelled > compared ? `the latest ${compared} of ` : ""}${counted(labelled, "run")} labelled for “${key}”.`;
+  return [
+    make("div", { class: "columns" }, ...(before ? [stat(`Saved, version ${result.version}`, before)] : []), stat("Draft", after)),
+    ...(change ? [conclusion(change)] : []),
+    make("p", { class: "muted" }, scope, cost_usd ? ` This check cost ${usd(cost_usd)}.` : ""),
+    ...result.disagreements.map(disagreement).sort((a: HTMLElement, b: HTMLElement) => a.dataset.order!.localeCompare(b.dataset.order!)),
+  ];
+}
+
+function conclusion({ fixed, broken, p_value, conclusion }: Fields): HTMLElement {
+  if (!fixed && !broken) return notice("The draft agrees on exactly the same runs as the saved version.", "neutral");
+  const counts = `It fixes ${counted(fixed, "run")} and breaks ${broken} (p ${p_value < 0.001 ? "< 0.001" : `= ${p_value.toPrecision(2)}`}).`;
+  if (conclusion === "noise") return notice(`The difference could be noise. ${counts}`, "neutral");
+  return notice(`The draft is ${conclusion}, by more than noise. ${counts}`, conclusion === "better" ? "good" : "bad");
+}
+
+function disagreement({ run_id, run_name, session_id, label, before, after }: Fields): HTMLElement {
+  const [order, word, tone] = after.agrees ? ["3", "Fixed", "good"] : before?.agrees ? ["1", "Broken", "bad"] : ["2", before ? "Still disagrees" : "Disagrees", "warn"];
+  const said = (who: string, { agrees, ...given }: Fields, text: string | null) => {
+    const value = make("b", { class: "clip" }, agrees === null ? "no verdict" : valueOf(given));
+    const tag = make("span", { class: "tag score", "data-tone": agrees === undefined ? "neutral" : agrees ? "good" : "bad" }, who, " ", value);
+    return make("p", { class: "prose" }, tag, " ", text ?? "");
+  };
+  const link = make("a", { class: "link clip grow", href: `/projects/${session_id}/runs/${run_id}`, target: "_blank" }, run_name ?? run_id);
+  return make(
+    "article",
+    { class: "message", "data-order": order },
+    make("div", { class: "row" }, link, make("span", { class: "status", "data-tone": tone }, word)),
+    said("Label", label, label.note),
+    ...(before ? [said("Saved", before, before.reasoning)] : []),
+    said("Draft", after, after.reasoning),
+  );
+}

@@ -1,5 +1,0 @@
-"""How far a judge can be trusted."""
-
-from scorewright.api.wire import router
-
-routes = router("Audits")

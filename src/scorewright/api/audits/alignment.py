@@ -1,0 +1,110 @@
+"""Running a draft on the labelled runs."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from typing import Annotated, Any
+
+from anyio import to_thread
+from fastapi import Header, Response
+from fastapi.responses import StreamingResponse
+from pydantic import Field
+
+from scorewright import jsontext
+from scorewright.api.evaluators.trials import Draft, resolved
+from scorewright.api.review.queues import Key
+from scorewright.api.services import Editor, Server, Services
+from scorewright.api.wire import Id, Reply, router
+from scorewright.errors import ScorewrightError
+from scorewright.insights.alignment import comparison, running
+from scorewright.insights.alignment.comparison import Answer
+from scorewright.insights.alignment.running import Plan, Row
+
+routes = router("Audits")
+
+_LINES = "application/x-ndjson"
+_RUNS_AT_ONCE = 8
+
+
+class Alignment(Draft):
+    key: Key | None = None
+    session_id: Id | None = None
+    dataset_id: Id | None = None
+    limit: Annotated[int, Field(ge=1, le=1000)] = 100
+
+
+@routes.post("/platform/evaluators/align")
+async def align_evaluator(
+    body: Alignment, server: Server, caller: Editor, accept: Annotated[str, Header()] = ""
+) -> Response:
+    """A client that accepts JSON Lines is told the progress first, and stops the work by hanging up."""
+    plan = await to_thread.run_sync(_planned, server, caller.workspace_id, body)
+    steps = _steps(server, plan, body.limit)
+    if _LINES in accept:
+        return StreamingResponse(_as_lines(steps), media_type=_LINES)
+    return Reply([step async for step in steps][-1])
+
+
+def _planned(server: Services, workspace_id: str, body: Alignment) -> Plan:
+    definition, saved, _, account = resolved(server, workspace_id, body)
+    return server.db.query(
+        running.plan,
+        definition,
+        saved,
+        account,
+        key=body.key,
+        resource_id=body.session_id or body.dataset_id,
+        as_thread=bool(body.group_by),
+        with_stats=body.include_extended_stats,
+    )
+
+
+async def _steps(server: Services, plan: Plan, limit: int) -> AsyncIterator[dict[str, Any]]:
+    chosen, rows = plan.labels[:limit], list[Row]()
+    for first in range(0, len(chosen), _RUNS_AT_ONCE):
+        yield {"progress": first, "total": len(chosen)}
+        # Calls that are under way finish, so that their spend is settled.
+        rows += await asyncio.shield(
+            running.score(server.db, server.scorers, plan, chosen[first : first + _RUNS_AT_ONCE])
+        )
+    yield _result(plan, rows)
+
+
+async def _as_lines(steps: AsyncIterator[dict[str, Any]]) -> AsyncIterator[bytes]:
+    try:
+        async for step in steps:
+            yield jsontext.dumps(step) + b"\n"
+    except ScorewrightError as error:
+        yield jsontext.dumps({"detail": str(error)}) + b"\n"
+
+
+def _result(plan: Plan, rows: Sequence[Row]) -> dict[str, Any]:
+    pairs = [(row.before, row.after) for row in rows if row.before]
+    return {
+        "key": plan.key,
+        "labelled": len(plan.labels),
+        "compared": len(rows),
+        "version": plan.saved and plan.saved.version,
+        "before": _agreement([before for before, _ in pairs]) if pairs else None,
+        "after": _agreement([row.after for row in rows]),
+        "change": comparison.change(pairs) if pairs else None,
+        "cost_usd": sum(row.cost_usd for row in rows),
+        "disagreements": [
+            {
+                "run_id": row.run.id,
+                "run_name": row.run.name,
+                "session_id": row.run.project_id,
+                "label": {"score": row.label.score, "value": row.label.value, "note": row.label.note},
+                "before": row.before,
+                "after": row.after,
+            }
+            for row in rows
+            if not row.after.agrees or (row.before and not row.before.agrees)
+        ],
+    }
+
+
+def _agreement(answers: Sequence[Answer]) -> dict[str, Any]:
+    """A run with no verdict does not agree, or a draft could improve by failing on the hard ones."""
+    agreed = sum(each.agrees is True for each in answers)
+    no_verdict = sum(each.agrees is None for each in answers)
+    return {"agreed": agreed, "no_verdict": no_verdict, "agreement": agreed / len(answers) if answers else None}

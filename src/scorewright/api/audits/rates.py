@@ -1,0 +1,100 @@
+"""Audits and their corrected rates. Their runs are labelled through their queues."""
+
+from typing import Annotated, Any
+
+import sqlalchemy as sa
+from pydantic import Field
+
+from scorewright import clock
+from scorewright.api.review.items import item_shape
+from scorewright.api.review.queues import Key
+from scorewright.api.services import Db, Editor, Viewer
+from scorewright.api.wire import Id, Reply, StrictBody, router
+from scorewright.insights.audits import draws, reports, store
+from scorewright.insights.audits.reports import Report
+from scorewright.review import queues
+
+routes = router("Audits", "/platform/audits")
+
+_WORDS = {True: "pass", False: "fail"}
+
+
+class Draw(StrictBody):
+    size: Annotated[int, Field(ge=1, le=1000)] = 50
+
+
+class NewAudit(Draw):
+    evaluator_id: Id
+    session_id: Id
+    key: Key | None = None
+    version: Annotated[int, Field(ge=1)] | None = None
+
+
+@routes.post("")
+def start_audit(body: NewAudit, db: Db, caller: Editor) -> Reply:
+    audit = draws.start(db, caller.workspace_id, body.evaluator_id, body.session_id, body.key, body.version, body.size)
+    return read_audit(audit.id, db, caller)
+
+
+@routes.get("")
+def list_audits(db: Db, caller: Viewer, evaluator_id: Id | None = None) -> Reply:
+    with db.read() as conn:
+        found = store.find(conn, caller.workspace_id, evaluator_id=evaluator_id)
+        return Reply([_shown(reports.of(conn, audit)) for audit in found])
+
+
+@routes.get("/{audit_id}")
+def read_audit(audit_id: Id, db: Db, caller: Viewer) -> Reply:
+    return Reply(_shown(db.query(_report, caller.workspace_id, audit_id)))
+
+
+@routes.post("/{audit_id}/draws")
+def draw_runs(audit_id: Id, body: Draw, db: Db, caller: Editor) -> Reply:
+    added = draws.draw(db, db.query(store.get, caller.workspace_id, audit_id), body.size)
+    return Reply(_shown(db.query(_report, caller.workspace_id, audit_id)) | {"added": added})
+
+
+@routes.get("/{audit_id}/sample")
+def read_sample(audit_id: Id, db: Db, caller: Viewer) -> Reply:
+    """A run's verdict is withheld until it has a label."""
+    shown = []
+    for each in db.query(_report, caller.workspace_id, audit_id).sample:
+        drawn = each.drawn
+        said = (None, None) if drawn.label is None else (_WORDS[drawn.verdict], _WORDS[drawn.label])
+        sampling = {"cohort": drawn.cohort, "inclusion_probability": each.chance}
+        shown.append(item_shape(each.item) | sampling | {"verdict": said[0], "label": said[1]})
+    return Reply(shown)
+
+
+@routes.delete("/{audit_id}")
+def delete_audit(audit_id: Id, db: Db, caller: Editor) -> Reply:
+    db.commit(queues.delete, caller.workspace_id, db.query(store.get, caller.workspace_id, audit_id).id)
+    return Reply({"message": "Deleted."})
+
+
+def _report(conn: sa.Connection, workspace_id: str, audit_id: str) -> Report:
+    return reports.of(conn, store.get(conn, workspace_id, audit_id))
+
+
+def _shown(report: Report) -> dict[str, Any]:
+    audit, statuses, confusion = report.audit, report.statuses, report.confusion
+    return {
+        "id": audit.id,
+        "queue_id": audit.id,
+        "evaluator_id": audit.evaluator_id,
+        "evaluator_version": audit.version,
+        "session_id": audit.project_id,
+        "key": audit.key,
+        "passing_score": report.passing_score,
+        "drawn_at": clock.to_datetime(audit.drawn_at),
+        "population": report.population,
+        "drawn": len(report.sample),
+        "labelled": statuses["done"],
+        "skipped": statuses["skipped"],
+        "waiting": statuses["waiting"],
+        **vars(report.assessment),
+        "confusion": {
+            f"judge_{_WORDS[verdict]}": {f"label_{_WORDS[label]}": confusion[verdict, label] for label in _WORDS}
+            for verdict in _WORDS
+        },
+    }

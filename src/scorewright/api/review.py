@@ -1,5 +1,0 @@
-"""Annotation queues."""
-
-from scorewright.api.wire import router
-
-routes = router("Review")

@@ -1,0 +1,164 @@
+"""Creating, changing and finding queues."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal
+
+import sqlalchemy as sa
+from pydantic import ConfigDict, Field, StringConstraints
+
+from scorewright import clock
+from scorewright.api.services import Db, Editor, Viewer
+from scorewright.api.wire import Body, Id, Ids, Limit, Offset, Reply, Unsupported, router
+from scorewright.review import adding, items, labels, queues
+from scorewright.review.queues import Queue
+from scorewright.scorers.contract import MAX_KEY_LENGTH
+from scorewright.traces import queries
+
+routes = router("Review", "/annotation-queues")
+
+Name = Annotated[str, StringConstraints(min_length=1, max_length=512)]
+Key = Annotated[str, StringConstraints(min_length=1, max_length=MAX_KEY_LENGTH - len(labels.SUFFIX))]
+Prose = Annotated[str, StringConstraints(max_length=100_000)]
+
+
+class RubricItem(Body):
+    model_config = ConfigDict(extra="allow")
+
+    feedback_key: Key
+    description: Prose | None = None
+    is_required: bool | None = None
+    value_descriptions: dict[str, str] | None = None
+    score_descriptions: dict[str, str] | None = None
+
+
+class QueueChanges(Body):
+    name: Name | None = None
+    description: Prose | None = None
+    rubric_instructions: Prose | None = None
+    rubric_items: Annotated[list[RubricItem | Key], Field(max_length=100)] | None = None
+    """A bare key keeps the item that the queue has for it."""
+    metadata: dict[str, Any] | None = None
+    default_dataset: Id | None = None
+    num_reviewers_per_item: Literal[1] = 1
+    reviewer_access_mode: Literal["any"] = "any"
+
+    def settings(self, current: Queue | None) -> dict[str, Any]:
+        given = self.given()
+        names = {"name": "name", "description": "description", "rubric_instructions": "instructions"}
+        settings = {ours: given[theirs] for theirs, ours in names.items() if theirs in given}
+        if self.rubric_items is not None:
+            kept = {each["feedback_key"]: each for each in current.rubric} if current else {}
+            settings["rubric"] = [
+                kept.get(each, {"feedback_key": each}) if isinstance(each, str) else each.model_dump(exclude_unset=True)
+                for each in self.rubric_items
+            ]
+        details = {name: given[name] for name in ("metadata", "default_dataset") if name in given}
+        return settings | {"details": (current.details if current else {}) | details}
+
+
+class NewQueue(QueueChanges):
+    name: Name
+    id: Id | None = None
+    session_ids: list[Id] = Field(default_factory=list)
+
+
+class Populating(Body):
+    queue_id: Id
+    session_ids: list[Id]
+    extend_trace_retention: bool = False
+
+
+@routes.post("")
+def create_queue(body: NewQueue, db: Db, caller: Editor) -> Reply:
+    def create(conn: sa.Connection) -> Reply:
+        settings = body.settings(None) | body.model_dump(include={"id"}, exclude_none=True)
+        queue = queues.create(conn, Queue(workspace_id=caller.workspace_id, **settings))
+        adding.add_projects(conn, queue, body.session_ids, extend_retention=False)
+        return Reply(_shown(conn, [queue])[0])
+
+    return db.commit(create)
+
+
+@routes.get("")
+def list_queues(
+    db: Db,
+    caller: Viewer,
+    ids: Ids = None,
+    name: str | None = None,
+    name_contains: str | None = None,
+    queue_type: Literal["single", "pairwise"] = "single",
+    dataset_id: Id | None = None,
+    sort_by: Literal["created_at", "updated_at", "name"] = "created_at",
+    sort_by_desc: bool = True,
+    assigned_to_me: bool = False,
+    tag_value_id: Unsupported = None,
+    limit: Limit = 100,
+    offset: Offset = 0,
+) -> Reply:
+    if queue_type == "pairwise" or assigned_to_me:
+        return Reply([])
+    with db.read() as conn:
+        found = queues.find(conn, caller.workspace_id, queue_ids=ids, name=name, name_contains=name_contains)
+        found = [each for each in found if dataset_id in (None, each.details.get("default_dataset"))]
+        found.sort(key=lambda each: getattr(each, sort_by), reverse=sort_by_desc)
+        return Reply(_shown(conn, found[offset : offset + limit]))
+
+
+@routes.post("/populate")
+def populate_queue(body: Populating, db: Db, caller: Editor) -> Reply:
+    queue = db.query(queues.get, caller.workspace_id, body.queue_id)
+    db.commit(adding.add_projects, queue, body.session_ids, extend_retention=body.extend_trace_retention)
+    return Reply({"message": "Added."})
+
+
+@routes.get("/{run_id}/queues")
+def list_queues_of_run(run_id: Id, db: Db, caller: Viewer) -> Reply:
+    with db.read() as conn:
+        run = queries.get(conn, caller.workspace_id, run_id)
+        return Reply(_shown(conn, queues.find(conn, caller.workspace_id, run_seq=run.seq)))
+
+
+@routes.get("/{queue_id}")
+def read_queue(queue_id: Id, db: Db, caller: Viewer) -> Reply:
+    with db.read() as conn:
+        return Reply(_shown(conn, [queues.get(conn, caller.workspace_id, queue_id)])[0])
+
+
+@routes.patch("/{queue_id}")
+def update_queue(queue_id: Id, body: QueueChanges, db: Db, caller: Editor) -> Reply:
+    def update(conn: sa.Connection) -> Reply:
+        current = queues.get(conn, caller.workspace_id, queue_id)
+        return Reply(_shown(conn, [queues.update(conn, current, body.settings(current))])[0])
+
+    return db.commit(update)
+
+
+@routes.delete("/{queue_id}")
+def delete_queue(queue_id: Id, db: Db, caller: Editor) -> Reply:
+    db.commit(queues.delete, caller.workspace_id, queue_id)
+    return Reply({"message": "Deleted."})
+
+
+def _shown(conn: sa.Connection, found: Sequence[Queue]) -> list[dict[str, Any]]:
+    counts = items.counts(conn, [queue.id for queue in found])
+    return [
+        {
+            "id": queue.id,
+            "tenant_id": queue.workspace_id,
+            "name": queue.name,
+            "description": queue.description,
+            "rubric_instructions": queue.instructions,
+            "rubric_items": queue.rubric,
+            "rubric_keys": queue.keys,
+            "metadata": queue.details.get("metadata"),
+            "default_dataset": queue.details.get("default_dataset"),
+            "queue_type": "single",
+            "num_reviewers_per_item": 1,
+            "reviewer_access_mode": "any",
+            "is_audit": queue.is_audit,
+            "total_runs": counts[queue.id]["waiting"],
+            "created_at": clock.to_datetime(queue.created_at),
+            "updated_at": clock.to_datetime(queue.updated_at),
+        }
+        for queue in found
+    ]

@@ -1,0 +1,71 @@
+"""What a reviewer is asked for each key of a queue, which follows from the key's feedback configuration."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import sqlalchemy as sa
+
+from scorewright.review.queues import Queue
+from scorewright.traces import feedback_configs
+from scorewright.traces.feedback_configs import Config
+
+Kind = Literal["yes_no", "categorical", "continuous", "freeform"]
+
+_MAX_STEPS = 9
+
+
+@dataclass(frozen=True)
+class Choice:
+    score: float
+    name: str
+    shortcuts: str
+    description: str | None = None
+
+
+_YES_OR_NO = (Choice(1, "Yes", "y1"), Choice(0, "No", "n0"))
+
+
+@dataclass(frozen=True)
+class Question:
+    key: str
+    kind: Kind
+    choices: tuple[Choice, ...]
+    """For a continuous key these are only its whole numbers, and any other score in its range will do too."""
+    description: str | None
+    is_required: bool
+    config: Config | None
+
+
+def of_queue(conn: sa.Connection, queue: Queue) -> list[Question]:
+    stored = [] if queue.is_audit else feedback_configs.find(conn, queue.workspace_id, keys=queue.keys)
+    configs = {each.key: each for each in stored}
+    return [_question(entry, configs.get(entry["feedback_key"])) for entry in queue.rubric]
+
+
+def _question(entry: dict[str, Any], config: Config | None) -> Question:
+    described = (entry.get("score_descriptions") or {}) | (entry.get("value_descriptions") or {})
+    choices = tuple(
+        replace(choice, description=described.get(choice.name) or described.get(f"{choice.score:g}"))
+        for choice in (_choices(config.config) if config else _YES_OR_NO)
+    )
+    kind: Kind = config.config["type"] if config else "yes_no"
+    is_required = bool(entry.get("is_required")) and not entry.get("visible_if")
+    return Question(entry["feedback_key"], kind, choices, entry.get("description"), is_required, config)
+
+
+def _choices(config: dict[str, Any]) -> tuple[Choice, ...]:
+    if config["type"] == "freeform":
+        return ()
+    if config["type"] == "categorical":
+        return tuple(
+            Choice(each["value"], each.get("label") or f"{each['value']:g}", str(place) if place <= _MAX_STEPS else "")
+            for place, each in enumerate(config.get("categories") or (), 1)
+        )
+    low, high = config.get("min"), config.get("max")
+    if low in (None, 0) and high in (None, 1):
+        return _YES_OR_NO
+    if low is None or high is None:
+        return ()
+    steps = [step for step in range(_MAX_STEPS + 2) if low <= step <= high]
+    is_whole_scale = steps and (steps[0], steps[-1]) == (low, high)
+    return tuple(Choice(step, str(step), str(step) * (step <= _MAX_STEPS)) for step in steps) if is_whole_scale else ()

@@ -1,5 +1,0 @@
-"""The pages of review."""
-
-from fastapi import APIRouter
-
-routes = APIRouter()

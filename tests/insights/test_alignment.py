@@ -1,0 +1,60 @@
+import json
+
+from tests.support.judging import POLITE, connect, judge, set_price
+from tests.support.reviewing import SAYS_OK, audit, enqueue, label_truthfully, queue, scored_runs
+from tests.support.workspace import make_run
+
+ALIGN = "/platform/evaluators/align"
+
+
+def code(expression):
+    return {"type": "code", "code_evaluator": {"code": f"def perform_eval(run):\n    return {{'ok': {expression}}}"}}
+
+
+def test_a_draft_is_compared_on_audit_labels(ws):
+    rule = ws.rule(SAYS_OK)
+    truths = scored_runs(ws, (4, True, True), (6, True, False))
+    label_truthfully(ws, audit(ws, rule), truths)
+    saved = {"evaluator_id": rule["evaluator_id"]}
+
+    found = ws.post(ALIGN, saved | code("run['outputs']['truth']"))
+    assert (found["before"]["agreement"], found["after"]["agreement"]) == (0.4, 1)
+    assert found["change"] == {"fixed": 6, "broken": 0, "p_value": 0.03125, "conclusion": "better"}
+    assert [each["before"]["reasoning"] for each in found["disagreements"]] == ["As it says."] * 6
+
+    failing = ws.post(ALIGN, saved | code("1 / run['outputs']['truth']") | {"limit": 10})
+    assert failing["after"] == {"agreed": 4, "no_verdict": 6, "agreement": 0.4}
+    assert "ZeroDivisionError" in failing["disagreements"][0]["after"]["reasoning"]
+    assert [each["score"] for each in ws.feedback()] == [1] * 10
+
+
+def test_a_judges_draft_costs_one_call_a_run_where_the_saved_one_has_scored(ws, provider):
+    connect(ws, provider)
+    set_price(ws)
+    provider.answer = lambda request: {"reasoning": "Too short.", "polite": "strict" not in repr(request)}
+    earlier = ws.add_run()
+    ws.settle()
+    rule = ws.rule(judge(ws))
+    ws.scores(later := ws.add_run())
+    enqueue(ws, made := queue(ws, "polite"), earlier, later)
+    label_truthfully(ws, made, {earlier["id"]: True, later["id"]: True}, key="polite")
+
+    draft = POLITE | {"messages": [{"role": "user", "template": "Be strict. {{answer}}"}]}
+    body = {"evaluator_id": rule["evaluator_id"], "llm_evaluator": draft}
+    reply = ws.http.post(ALIGN, json=body, headers={"Accept": "application/x-ndjson"})
+    progress, found = map(json.loads, reply.text.splitlines())
+    assert progress == {"progress": 0, "total": 2}
+    assert (found["change"]["broken"], found["change"]["conclusion"], provider.count) == (2, "noise", 4)
+    assert found["disagreements"][0]["after"] == {"agrees": False, "score": 0, "value": None, "reasoning": "Too short."}
+    assert found["cost_usd"] > 0
+
+
+def test_a_draft_cannot_read_the_labels_and_corrections_are_not_labels(ws, server, join):
+    ws.send(*(runs := [make_run(), make_run()]))
+    ws.give(runs[0], "ok", 1, correction={"score": 0})
+    peeking = code("any(each['key'] == 'ok.review' for each in run['feedback'])")
+    assert 'labelled for "ok"' in ws.post(ALIGN, peeking, status=422)["detail"]
+    ws.give(runs[1], "ok.review", 1)
+    found = ws.post(ALIGN, peeking)
+    assert (found["compared"], found["before"], found["after"]["agreed"]) == (1, None, 0)
+    join(server).post(ALIGN, peeking | {"session_id": ws.project()}, status=422)

@@ -1,0 +1,52 @@
+"""Simulated audits, through the server's own allocation and estimator. The coverage benchmark runs many more."""
+
+from collections import Counter
+from dataclasses import dataclass
+from itertools import islice
+from statistics import fmean
+
+from scorewright.insights.audits import cohorts
+from scorewright.insights.audits.cohorts import Cohort, Drawn
+
+
+@dataclass
+class Results:
+    coverage: float
+    width: float
+    width_from_labels: float
+    error: float
+    raw_error: float
+
+
+def population(rate, sensitivity, specificity, size=20_000):
+    """(verdict, truth) pairs. The judge passes `sensitivity` of good runs, and fails `specificity` of bad ones."""
+    good = round(rate * size)
+    passed, caught = round(good * sensitivity), round((size - good) * specificity)
+    counts = {(True, True): passed, (False, True): good - passed, (False, False): caught}
+    return [pair for pair, count in (counts | {(True, False): size - good - caught}).items() for _ in range(count)]
+
+
+def simulate(rng, stages, trials, skips=lambda verdict, truth: False):
+    """Each stage is the pairs that have been scored since the one before, and how many runs are then drawn."""
+    known = {at: Cohort(len(pairs), sum(verdict for verdict, _ in pairs)) for at, (pairs, _) in enumerate(stages)}
+    truth = fmean(label for pairs, _ in stages for _, label in pairs)
+    taken, order = Counter(), []
+    for last, (_, size) in enumerate(stages):
+        sizes = {at: known[at].runs for at in range(last + 1)}
+        picked = list(islice(cohorts.picks(sizes, taken, {at: sizes[at] - taken[at] for at in sizes}), size))
+        taken.update(picked)
+        order += picked
+
+    found = []
+    for _ in range(trials):
+        drawn = {at: iter(rng.sample(stages[at][0], count)) for at, count in taken.items()}
+        pairs = [(at, *next(drawn[at])) for at in order]
+        sample = [Drawn(at, said, None, True) if skips(said, due) else Drawn(at, said, due) for at, said, due in pairs]
+        found.append(cohorts.assess(known, sample))
+    return Results(
+        fmean(each.corrected.low <= truth <= each.corrected.high for each in found),
+        fmean(each.corrected.high - each.corrected.low for each in found),
+        fmean(each.labels_alone.high - each.labels_alone.low for each in found),
+        fmean(each.corrected.rate for each in found) - truth,
+        found[0].raw_rate - truth,
+    )
