@@ -31,7 +31,7 @@ def test_a_draft_is_compared_on_audit_labels(ws):
 def test_a_judges_draft_costs_one_call_a_run_where_the_saved_one_has_scored(ws, provider):
     connect(ws, provider)
     set_price(ws)
-    provider.answer = lambda request: {"reasoning": "Too short.", "polite": "strict" not in repr(request)}
+    provider.answer = lambda request: {"reasoning": "Too short.", "polite": "Be strict" not in repr(request)}
     earlier = ws.add_run()
     ws.settle()
     rule = ws.rule(judge(ws))
@@ -53,8 +53,8 @@ def test_a_draft_cannot_read_the_labels_and_corrections_are_not_labels(ws, serve
     ws.send(*(runs := [make_run(), make_run()]))
     ws.give(runs[0], "ok", 1, correction={"score": 0})
     peeking = code("any(each['key'] == 'ok.review' for each in run['feedback'])")
-    assert 'labelled for "ok"' in ws.post(ALIGN, peeking, status=422)["detail"]
+    assert 'labelled for "ok"' in ws.post(ALIGN, peeking, status=400)["detail"]
     ws.give(runs[1], "ok.review", 1)
     found = ws.post(ALIGN, peeking)
     assert (found["compared"], found["before"], found["after"]["agreed"]) == (1, None, 0)
-    join(server).post(ALIGN, peeking | {"session_id": ws.project()}, status=422)
+    join(server).post(ALIGN, peeking | {"session_id": ws.project()}, status=400)

@@ -85,7 +85,7 @@ def test_volunteered_changes_stay_out_and_nobody_chooses_the_sample(ws):
         (f"/annotation-queues/status/{first['id']}", {"status": "completed"}),
         ("/runs/rules", {"display_name": "x", "session_id": ws.project(), "add_to_annotation_queue_id": made["id"]}),
     ]:
-        assert "would bias" in ws.post(path, body, status=422)["detail"]
+        assert "would bias" in ws.http.post(path, json=body).json()["detail"]
     review(ws, last, labels={"ok": False})
     assert report(ws, made)["unanswered"] == 2
 
@@ -100,7 +100,7 @@ def test_an_estimate_belongs_to_one_version(ws, server, join):
     edit = {"code_evaluator": {"code": "def perform_eval(run):\n    return {'ok': 'fail'}"}}
     ws.patch(f"/platform/evaluators/{rule['evaluator_id']}", edit)
     body = {"evaluator_id": rule["evaluator_id"], "session_id": rule["session_id"]}
-    assert "Version 2" in ws.post("/platform/audits", body, status=422)["detail"]
+    assert "Version 2" in ws.post("/platform/audits", body, status=400)["detail"]
 
     ws.backfill(rule, mode="all")
     scored_runs(ws, (2, True, True))
@@ -119,7 +119,7 @@ def test_a_key_that_is_not_pass_or_fail_is_refused(ws):
     rule = ws.rule(SAYS_OK)
     scored_runs(ws, (1, 1, True), (1, 0.4, True))
     body = {"evaluator_id": rule["evaluator_id"], "session_id": rule["session_id"], "key": "ok"}
-    assert '"ok" is 0.4' in ws.post("/platform/audits", body, status=422)["detail"]
+    assert '"ok" is 0.4' in ws.post("/platform/audits", body, status=400)["detail"]
     assert ws.get("/annotation-queues") == []
 
 

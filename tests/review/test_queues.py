@@ -51,7 +51,7 @@ def test_labels_follow_each_keys_configuration(ws):
         ({"tone": 1, "ok": 0.5}, "1 (Yes), 0 (No)"),
         ({"tone": 1, "star": 2}, 'Did you mean "stars"'),
     ]:
-        assert problem in review(ws, item, labels=labels, status=422)["detail"]
+        assert problem in review(ws, item, labels=labels, status=400)["detail"]
     review(ws, item, labels={"tone": "rude", "stars": 2.5, "why": "Curt."})
     given = {each["key"]: (each["score"], each["value"]) for each in ws.feedback(run)}
     assert given == {"tone.review": (0, "rude"), "stars.review": (2.5, None), "why.review": (None, "Curt.")}
