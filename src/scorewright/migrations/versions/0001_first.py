@@ -238,6 +238,24 @@ def upgrade() -> None:
         sa.UniqueConstraint("workspace_id", "handle", name="uq_prompts_workspace_id_handle"),
     )
     op.create_table(
+        "review_queues",
+        sa.Column("id", TEXT, nullable=False),
+        sa.Column("workspace_id", TEXT, nullable=False),
+        sa.Column("name", TEXT, nullable=False),
+        sa.Column("description", TEXT, nullable=True),
+        sa.Column("instructions", TEXT, nullable=True),
+        sa.Column("rubric", TEXT, nullable=False),
+        sa.Column("details", TEXT, nullable=False),
+        sa.Column("is_audit", sa.Boolean(), nullable=False),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("updated_at", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["workspace_id"], ["workspaces.id"], name="fk_review_queues_workspace_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name="pk_review_queues"),
+    )
+    op.create_index("ix_review_queues_workspace_id", "review_queues", ["workspace_id"])
+    op.create_table(
         "secrets",
         sa.Column("workspace_id", TEXT, nullable=False),
         sa.Column("name", TEXT, nullable=False),
@@ -662,6 +680,24 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("run_seq", "name", name="pk_attachments"),
     )
     op.create_table(
+        "audits",
+        sa.Column("id", TEXT, nullable=False),
+        sa.Column("evaluator_id", TEXT, nullable=False),
+        sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("project_id", TEXT, nullable=False),
+        sa.Column("key", TEXT, nullable=False),
+        sa.Column("draws", sa.Integer(), nullable=False),
+        sa.Column("drawn_at", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["evaluator_id"], ["evaluators.id"], name="fk_audits_evaluator_id", ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["id"], ["review_queues.id"], name="fk_audits_id", ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name="fk_audits_project_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id", name="pk_audits"),
+        sa.UniqueConstraint(
+            "evaluator_id", "version", "project_id", "key", name="uq_audits_evaluator_id_version_project_id_key"
+        ),
+    )
+    op.create_index("ix_audits_project_id", "audits", ["project_id"])
+    op.create_table(
         "evaluator_versions",
         sa.Column("evaluator_id", TEXT, nullable=False),
         sa.Column("version", sa.Integer(), nullable=False),
@@ -777,6 +813,32 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("seq", name="pk_payloads"),
     )
     op.create_table(
+        "review_items",
+        sa.Column("seq", SERIAL, nullable=False),
+        sa.Column("id", TEXT, nullable=False),
+        sa.Column("queue_id", TEXT, nullable=False),
+        sa.Column("run_seq", SERIAL, nullable=False),
+        sa.Column("is_thread", sa.Boolean(), nullable=False),
+        sa.Column("rule_id", TEXT, nullable=True),
+        sa.Column("status", TEXT, nullable=False),
+        sa.Column("added_at", sa.BigInteger(), nullable=False),
+        sa.Column("reserved_until", sa.BigInteger(), nullable=True),
+        sa.Column("reviewer_id", TEXT, nullable=True),
+        sa.Column("reviewed_at", sa.BigInteger(), nullable=True),
+        sa.Column("labels", TEXT, nullable=True),
+        sa.Column("note", TEXT, nullable=True),
+        sa.ForeignKeyConstraint(
+            ["queue_id"], ["review_queues.id"], name="fk_review_items_queue_id", ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(["run_seq"], ["runs.seq"], name="fk_review_items_run_seq", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("seq", name="pk_review_items"),
+        sa.UniqueConstraint("id", name="uq_review_items_id"),
+        sa.UniqueConstraint("run_seq", "queue_id", "is_thread", name="uq_review_items_run_seq_queue_id_is_thread"),
+    )
+    op.create_index(
+        "ix_review_items_queue_id_status_added_at_seq", "review_items", ["queue_id", "status", "added_at", "seq"]
+    )
+    op.create_table(
         "rules",
         sa.Column("id", TEXT, nullable=False),
         sa.Column("workspace_id", TEXT, nullable=False),
@@ -792,12 +854,14 @@ def upgrade() -> None:
         sa.Column("spend_limit", sa.BigInteger(), nullable=True),
         sa.Column("sampling_rate", sa.Double(), nullable=False),
         sa.Column("include_extended_stats", sa.Boolean(), nullable=False),
+        sa.Column("add_to_annotation_queue_id", TEXT, nullable=True),
         sa.Column("add_to_dataset_id", TEXT, nullable=True),
         sa.Column("add_to_dataset_prefer_correction", sa.Boolean(), nullable=False),
         sa.Column("webhooks", TEXT, nullable=False),
         sa.Column("webhook_secret", TEXT, nullable=True),
         sa.Column("extend_only", sa.Boolean(), nullable=False),
         sa.Column("extend_evaluator_trace_retention", sa.Boolean(), nullable=False),
+        sa.Column("extend_annotation_queue_trace_retention", sa.Boolean(), nullable=False),
         sa.Column("extend_dataset_trace_retention", sa.Boolean(), nullable=False),
         sa.Column("extend_webhook_trace_retention", sa.Boolean(), nullable=False),
         sa.Column("is_enabled", sa.Boolean(), nullable=False),
@@ -849,6 +913,21 @@ def upgrade() -> None:
     op.create_index("ix_alerts_project_id", "alerts", ["project_id"])
     op.create_index("ix_alerts_rule_id", "alerts", ["rule_id"])
     op.create_index("ix_alerts_workspace_id", "alerts", ["workspace_id"])
+    op.create_table(
+        "audited_runs",
+        sa.Column("run_seq", SERIAL, nullable=False),
+        sa.Column("audit_id", TEXT, nullable=False),
+        sa.Column("cohort", sa.Integer(), nullable=False),
+        sa.Column("verdict", sa.Boolean(), nullable=False),
+        sa.Column("is_thread", sa.Boolean(), nullable=False),
+        sa.Column("chance", sa.Double(), nullable=True),
+        sa.ForeignKeyConstraint(["audit_id"], ["audits.id"], name="fk_audited_runs_audit_id", ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["run_seq"], ["runs.seq"], name="fk_audited_runs_run_seq", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("run_seq", "audit_id", name="pk_audited_runs"),
+    )
+    op.create_index(
+        "ix_audited_runs_audit_id_cohort_verdict_chance", "audited_runs", ["audit_id", "cohort", "verdict", "chance"]
+    )
     op.create_table(
         "backfills",
         sa.Column("seq", SERIAL, nullable=False),
