@@ -22,6 +22,7 @@ Kind = Literal[
     "evaluator",
     "rule",
     "composite",
+    "alert",
     "secret",
     "connection",
     "price",
