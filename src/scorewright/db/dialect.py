@@ -51,6 +51,10 @@ class Dialect(ABC):
     @abstractmethod
     def _json_entries_sql(self, column: str) -> str: ...
 
+    def one_of(self, column: sa.ColumnElement[Any], values: Keys) -> Condition:
+        """As `among`, but plain equality for a single value, which alone lets an index give the order too."""
+        return column == next(iter(values)) if len(values) == 1 else self.among(column, values)
+
     def contains(self, column: sa.ColumnElement[str], text: str) -> Condition:
         """The text is somewhere in the column, in any letter case."""
         return self.matches(column, ["", jsontext.escape(text), ""], ignore_case=True)

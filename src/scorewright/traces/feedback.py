@@ -140,14 +140,14 @@ def find(
     offset: int,
 ) -> list[dict[str, Any]]:
     """Oldest first, so that paging stays in step while more arrives."""
-    among = dialect_of(conn).among
+    one_of = dialect_of(conn).one_of
     given = (
         (feedback.c.project_id, project_ids),
         (feedback.c.thread_id, thread_ids),
         (feedback.c.key, keys),
         (feedback.c.source_type, source_types),
     )
-    conditions = [feedback.c.workspace_id == workspace_id, *(among(column, each) for column, each in given if each)]
+    conditions = [feedback.c.workspace_id == workspace_id, *(one_of(column, each) for column, each in given if each)]
     present = ((feedback.c.score, has_score), (feedback.c.comment, has_comment), (feedback.c.run_seq, is_on_run))
     conditions += [column.is_not(None) == wanted for column, wanted in present if wanted is not None]
     if created_from is not None:
@@ -156,9 +156,13 @@ def find(
         conditions.append(feedback.c.created_at <= created_until)
     if run_ids:
         named = runs.alias()
-        seqs = sa.select(named.c.seq).where(among(named.c.id, run_ids), named.c.workspace_id == workspace_id)
+        seqs = sa.select(named.c.seq).where(one_of(named.c.id, run_ids), named.c.workspace_id == workspace_id)
         conditions.append(feedback.c.run_seq.in_(seqs))
-    return [_record(row) for row in conn.execute(_select(*conditions).limit(limit).offset(offset)).all()]
+    # The SDKs page by offset, so the rows that are skipped must not be joined to their runs.
+    page = conn.scalars(
+        sa.select(feedback.c.seq).where(*conditions).order_by(feedback.c.seq).limit(limit).offset(offset)
+    )
+    return [_record(row) for row in conn.execute(_select(dialect_of(conn).among(feedback.c.seq, page.all()))).all()]
 
 
 def by_run(conn: sa.Connection, run_seqs: Collection[int]) -> Mapping[int, list[dict[str, Any]]]:

@@ -54,8 +54,7 @@ class RunQuery:
             (runs.c.reference_example_id, self.example_ids),
         ):
             if wanted is not None:
-                # Only plain equality lets an index give the order too.
-                found.append(column == next(iter(wanted)) if len(wanted) == 1 else dialect.among(column, wanted))
+                found.append(dialect.one_of(column, wanted))
         if self.parent_run_id:
             parent = runs.alias()
             its_trace = sa.select(parent.c.trace_id).where(

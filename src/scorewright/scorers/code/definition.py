@@ -31,7 +31,7 @@ class Limits:
     """For one worker, on top of the interpreter and the libraries that the code imports."""
     packages: tuple[str, ...] = ()
     """Installed packages that code may import, besides the usual ones."""
-    processes: int = 64
+    processes: int = 200
 
 
 class Tier(StrEnum):
