@@ -1,6 +1,7 @@
 """One process's scorers, with the metering that wraps every model call. Jobs and tests both come through here."""
 
 import asyncio
+import copy
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -26,6 +27,12 @@ class Scorers:
         self.connections = connections
         self.cashier = cashier
         self.models = ModelProcess()
+
+    def for_trial(self) -> "Scorers":
+        """The same scorers, except that a connection made for a draft is not saved."""
+        trying = copy.copy(self)
+        trying.connections = self.connections.unsaved()
+        return trying
 
     async def score(
         self, definition: CodeDefinition | TunedDefinition, name: str, subjects: Sequence[Subject], *, owner: str

@@ -1,12 +1,14 @@
 """From what a request says of a definition to a checked one. Only the given fields change; a null resets one."""
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from dataclasses import replace
+from typing import Annotated, Any, Literal
 
 import sqlalchemy as sa
 from anyio import from_thread
+from fastapi import Depends
 
-from scorewright.api.services import Services
+from scorewright.api.services import Server, Services
 from scorewright.errors import Invalid, Unavailable
 from scorewright.evaluators import judge_sources, store
 from scorewright.evaluators.definitions import Definition
@@ -25,6 +27,14 @@ _RENAMED = {"playground_settings_id": "connection", "hub_ref": "prompt_repo_hand
 _STRUCTURED = ("prompt", "schema", "template_format", "model")
 # Scripts send back what they read.
 _READ_ONLY = ("evaluator_id", "prompt_id", "annotation_queue_id", "corrections_dataset_id")
+
+
+async def _for_trial(server: Server) -> Services:
+    return replace(server, scorers=server.scorers.for_trial())
+
+
+TrialServer = Annotated[Services, Depends(_for_trial)]
+"""For routes that read a draft and save nothing."""
 
 
 def read(

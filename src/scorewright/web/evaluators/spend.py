@@ -38,8 +38,7 @@ class Line:
 
     @property
     def limit(self) -> int | None:
-        each_limit = [each.limit for each in self.standings]
-        return sum(filter(None, each_limit)) if each_limit and None not in each_limit else None
+        return limits.total(self.standings)
 
     @property
     def status(self) -> str | None:
