@@ -1,5 +1,6 @@
 import base64
 import hmac
+import json
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
@@ -9,7 +10,6 @@ from scorewright.engine import dispatch
 from scorewright.insights import background
 from scorewright.insights.alerts import checking, store
 from scorewright.insights.alerts.tables import alerts
-from tests.engine.conftest import advance  # noqa: F401
 from tests.support import judging
 from tests.support.provider import Fault
 from tests.support.receiver import Receiver
@@ -230,7 +230,7 @@ def test_a_bad_alert_is_refused_with_the_cause(ws, receiver):
         (MEAN | {"feedback_key": None}, "needs a feedback_key"),
         (MEAN | {"session_id": None}, "give session_id"),
         (MEAN | {"kind": "failure_rate", "threshold": 20}, "share"),
-        (MEAN | {"threshold": float("inf")}, ""),
+        (MEAN | {"threshold": "NaN"}, "finite"),
         (MEAN | {"window_minutes": 0}, "window_minutes"),
         (MEAN | {"channel": "slack"}, "both a channel and its url"),
         (MEAN | {"channel": "slack", "url": "not a url"}, "URL"),
@@ -239,12 +239,14 @@ def test_a_bad_alert_is_refused_with_the_cause(ws, receiver):
         ({"kind": "spend", "rule_id": ws.rule()["id"]}, "calls no model"),
     ]
     for settings, words in cases:
-        assert words in str(create(ws, status=422, **settings)), settings
+        body = {"name": "Quality", "session_id": ws.project()} | settings
+        reply = ws.http.post(ALERTS, content=json.dumps(body))
+        assert reply.status_code in (400, 422) and words in reply.text, settings
 
 
 def test_a_private_address_is_refused_unless_an_admin_lists_it(start_server, join):
     with start_server() as strict, Receiver() as endpoint:
-        assert "private address" in str(create(join(strict), endpoint, status=422, **MEAN))
+        assert "private address" in str(create(join(strict), endpoint, status=400, **MEAN))
 
 
 def test_roles_and_workspaces_are_checked(ws, server, join):

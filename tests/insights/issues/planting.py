@@ -1,8 +1,17 @@
 """Sending generated traces to a server, and marking the issues that it finds against what was planted."""
 
 from collections import Counter
+from dataclasses import dataclass, field
 
 from tests.support.workspace import multipart_body
+
+
+@dataclass
+class Generated:
+    runs: list = field(default_factory=list)
+    feedback: list = field(default_factory=list)
+    kinds: dict = field(default_factory=dict)
+    """What was planted, by trace id."""
 
 
 def send(api, made):

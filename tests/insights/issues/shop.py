@@ -2,9 +2,9 @@
 
 import random
 import uuid
-from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
+from tests.insights.issues.planting import Generated
 from tests.support.workspace import make_run
 
 SHARES = {"timeout": 0.03, "missing file": 0.012, "invented refund": 0.025, "wrong price": 0.015, "leak": 0.01}
@@ -56,14 +56,6 @@ MISHAPS = [
     "JSONDecodeError('Expecting value: line 1 column {n} (char {n})')",
     "RateLimitError('Error code: 429 - slow down, request {id}')",
 ]
-
-
-@dataclass
-class Generated:
-    runs: list = field(default_factory=list)
-    feedback: list = field(default_factory=list)
-    kinds: dict = field(default_factory=dict)
-    """What was planted, by trace id."""
 
 
 def generate(count, shares=SHARES, *, seed=0, project="shop", noise=0.03):

@@ -15,8 +15,9 @@ from scorewright.insights.issues.wording import Wording
 
 Basis = Literal["wording", "trait", "rate"]
 
-# What a healthy project may have: failures of one wording, and failures of any sort.
+# The rates that a healthy project may have: of one wording, of one error in one tool's calls, and of any sort.
 _NOISE_OF_ONE_WORDING = 0.005
+_NOISE_OF_ONE_TOOL = 0.015
 _NOISE = 0.1
 _NOISE_OF_ERRORS = 0.02
 _MOST_TOOLS_APART = 3
@@ -30,8 +31,9 @@ class Group:
     basis: Basis
     trait: str | None = None
     issue_id: str | None = None
-    """Set for a known issue, as are the next two."""
+    """Set for a known issue."""
     examples: list[Failure] = field(default_factory=list)
+    """Newest first."""
     known: set[str] = field(default_factory=set)
     """The ids of the traces that it had in the window."""
     joined: dict[Failure, float] = field(default_factory=dict)
@@ -64,13 +66,13 @@ def group(window: Window, known: Sequence[Group]) -> list[Group]:
 
 
 def _accounted_for(source: Source, groups: Sequence[Group]) -> set[str]:
-    return set[str]().union(*(each.trace_ids for each in groups if _goes_with(source, each)))
+    return set[str]().union(*(source.covering(each.trace_ids) for each in groups if _goes_with(source, each)))
 
 
 def _goes_with(source: Source, other: Group) -> bool:
     """Whether the source fails on most of the group's traces, and far less often elsewhere."""
-    failed = sum(failure.trace.id in other.trace_ids for failure in source.failures)
-    scored = len(other.trace_ids & source.places.keys())
+    covering = source.covering(other.trace_ids)
+    failed, scored = sum(failure.trace.id in covering for failure in source.failures), len(covering)
     elsewhere = (len(source.failures) - failed) / max(len(source.places) - scored, 1)
     return failed > 2 and failed >= scored * max(0.5, 2 * elsewhere)
 
@@ -97,24 +99,29 @@ class _Sorter:
     def _by_wording(self) -> None:
         known = self._known("wording")
         wording = Wording(self._source, (failure for each in known for failure in each.examples))
-        for trait in sorted({each.trait for each in known}, key=lambda trait: (trait is None, trait)):
-            rivals = [each for each in known if each.trait == trait]
-            fitting = [failure for failure in self._left if trait is None or trait in failure.traits]
-            for each, fits in zip(rivals, wording.assign(fitting, [each.examples for each in rivals]), strict=True):
-                self._add(each, fits)
+        self._join(wording, known)
         for cluster in wording.clusters(self._unexplained()):
             for tool, fits in self._by_tool(cluster):
-                if self._recurs(fits):
-                    self._add(Group(self._source.key, "wording", tool), fits)
+                if self._recurs(fits, tool):
+                    self._add(Group(self._source.key, "wording", tool, examples=list(fits)[::-1]), fits)
+        # Failures of a cluster that was too small may be near enough to one that was not.
+        self._join(wording, [each for each in self._known("wording") if each not in known])
         for each in self._known("wording"):
             common = wording.common([*each.examples, *each.joined])
             for failure in each.joined:
                 if each.key is not None:
-                    title = f"{each.key}: {wording.gist(failure.text, common)}"
+                    title = f"{each.key}: {signatures.masked(wording.gist(failure.text, common))}"
                 else:
                     title = f"{signatures.of(failure.text)}"
                     title = f"{each.trait.partition(' ')[2]}: {title}" if each.trait else title
                 each.titles[failure] = title if len(title) <= _TITLE_CHARACTERS else f"{title[:_TITLE_CHARACTERS]}…"
+
+    def _join(self, wording: Wording, groups: Sequence[Group]) -> None:
+        for trait in sorted({each.trait for each in groups}, key=lambda trait: (trait is None, trait)):
+            rivals = [each for each in groups if each.trait == trait]
+            fitting = [failure for failure in self._left if trait is None or trait in failure.traits]
+            for each, fits in zip(rivals, wording.assign(fitting, [each.examples for each in rivals]), strict=True):
+                self._add(each, fits)
 
     def _by_tool(self, cluster: dict[Failure, float]) -> Iterator[tuple[str | None, dict[Failure, float]]]:
         """The same error from two tools is two problems, but one that many tools raise has a common cause."""
@@ -123,7 +130,7 @@ class _Sorter:
             for trait in failure.traits:
                 if trait.startswith("tool "):
                     by_tool[trait][failure] = fit
-        apart = {tool: fits for tool, fits in by_tool.items() if self._recurs(fits)}
+        apart = {tool: fits for tool, fits in by_tool.items() if self._recurs(fits, tool)}
         if len(apart) > _MOST_TOOLS_APART:
             apart = {}
         yield from apart.items()
@@ -156,10 +163,12 @@ class _Sorter:
         title = "Errors of many kinds" if each.key is None else f"{each.key} fails often"
         each.titles = dict.fromkeys(left, title)
 
-    def _recurs(self, failures: Collection[Failure]) -> bool:
+    def _recurs(self, failures: Collection[Failure], tool: str | None) -> bool:
         """Noise is rare, spread over time, and goes with nothing else about a trace."""
         if len(failures) < chance.LEAST_TRACES:
             return False
+        if tool and len(failures) >= 2 * chance.LEAST_TRACES:
+            return chance.exceeds(len(failures), self._source.chances[tool], _NOISE_OF_ONE_TOOL) or self._recurs(failures, None)
         places = sorted(self._source.places[failure.trace.id] for failure in failures)
         return bool(
             chance.exceeds(len(failures), self._population, _NOISE_OF_ONE_WORDING)

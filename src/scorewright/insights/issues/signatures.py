@@ -52,4 +52,8 @@ def of(line: str) -> Signature:
         if len(message) > 1 and message[0] == message[-1] and message[0] in "'\"":
             message = message[1:-1]
     status = found[1] if (found := _STATUS.search(message)) else ""
-    return Signature(kind, "5xx" if status.startswith("5") else status, _VARIABLE.sub("…", message))
+    return Signature(kind, "5xx" if status.startswith("5") else status, masked(message))
+
+
+def masked(text: str) -> str:
+    return _VARIABLE.sub("…", text)

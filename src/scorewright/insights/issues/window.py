@@ -22,9 +22,9 @@ DAYS = 30
 
 _COMMENT_CHARACTERS = 1000
 _ERROR_CHARACTERS = 20_000
-_PASSING_COMMENTS = 400
+_PASSING_COMMENTS = 1000
 _BACKGROUND_TRACES = 2500
-_RUN_COLUMNS = ("seq", "id", "trace_id", "parent_run_id", "name", "run_type", "status", "start_time", "arrived_at")
+_RUN_COLUMNS = "seq id trace_id parent_run_id thread_id name run_type status start_time arrived_at"
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -48,6 +48,12 @@ class Source:
     """About how many of those traces have each trait."""
     passing_comments: Sequence[str] = ()
     is_direction_assumed: bool = False
+    scored_turns: Mapping[str, str] = field(default_factory=dict)
+    """A thread's score is on its last turn. This gives that turn's trace for each of the thread's traces."""
+
+    def covering(self, trace_ids: Collection[str]) -> set[str]:
+        """The traces among `places` whose verdicts are about these."""
+        return {self.scored_turns.get(trace_id, trace_id) for trace_id in trace_ids} & self.places.keys()
 
 
 @dataclass
@@ -94,7 +100,7 @@ def _newest_runs(conn: sa.Connection, project: Project) -> dict[str, list[Any]]:
     """By trace, oldest first. The days are counted back from the newest run, so an import of old traces is read too."""
     is_own = runs.c.project_id == project.id
     newest = conn.scalar(sa.select(sa.func.max(runs.c.start_time)).where(is_own)) or 0
-    query = sa.select(*(runs.c[name] for name in _RUN_COLUMNS))
+    query = sa.select(*(runs.c[name] for name in _RUN_COLUMNS.split()))
     query = query.where(is_own, runs.c.start_time >= min(newest, clock.now()) - DAYS * clock.DAY)
     rows = conn.execute(query.order_by(runs.c.start_time.desc()).limit(MAX_RUNS)).all()
     by_trace = defaultdict(list)
@@ -130,7 +136,7 @@ def _origin(found: Sequence[Any]) -> Any:
 
 def _scores(conn: sa.Connection, run_seqs: Collection[int]) -> dict[str, list[Any]]:
     given = feedback.c
-    query = sa.select(given.seq, given.run_seq, given.key, given.score, given.label, given.correction)
+    query = sa.select(given.seq, given.run_seq, given.key, given.score, given.label, given.correction, given.thread_id)
     query = query.where(dialect_of(conn).among(given.run_seq, run_seqs), ~given.is_error, ~given.is_superseded)
     by_key = defaultdict(list)
     for row in conn.execute(query.order_by(given.seq)).all():
@@ -161,7 +167,11 @@ def _of_key(
     comments = dict(_comments(conn, [row.seq for row in (*failed.values(), *passed) if row.correction is None]))
     failures = [Failure(trace, row.run_seq, comments.get(row.seq, ""), trace.traits) for trace, row in failed.items()]
     failures.sort(key=lambda failure: places[failure.trace.id])
-    return Source(key, places, failures, passing_comments=[comments[row.seq] for row in passed if row.seq in comments])
+    source = Source(key, places, failures)
+    source.passing_comments = [comments[row.seq] for row in passed if row.seq in comments]
+    if last_turns := {row.thread_id: trace_of[row.run_seq].id for row, _ in verdicts if row.thread_id}:
+        source.scored_turns = {each.id: last_turns[each.thread_id] for each in traces.values() if each.thread_id in last_turns}
+    return source
 
 
 def _comments(conn: sa.Connection, seqs: Collection[int]) -> Iterator[tuple[int, str]]:

@@ -24,19 +24,19 @@ _COMPARED_AT_ONCE = 2000
 _MOST_TERMS = 2000
 _EXAMPLES_PER_CLUSTER = 100
 _PHRASE_WORDS, _PHRASE_SHARE, _PHRASE_WEIGHT = 4, 0.5, 0.3
-_RARE_WEIGHT = 0.5
+_RARE_WEIGHT, _RECURRING_SHARE = 0.5, 0.06
 
 
 class Wording:
     def __init__(self, source: Source, earlier: Iterable[Failure]) -> None:
         failures = [*source.failures, *earlier]
-        texts = Counter(failure.text for failure in failures if failure.text)
+        texts = Counter(text for _, text in {(failure.trace.id, failure.text) for failure in failures} if text)
         self._is_of_errors = source.key is None
         self._threshold = _ALIKE_ERRORS if self._is_of_errors else _ALIKE_COMMENTS
         self._words = _of_errors(texts) if self._is_of_errors else _of_comments(texts, source.passing_comments)
         unusual = {} if self._is_of_errors else _unusual_traits(source)
         self._traits = {each: {t: unusual[t] for t in each.traits if t in unusual} for each in failures}
-        self._word_columns = _columns(self._words.get(failure.text, {}) for failure in failures)
+        self._word_columns = _columns(self._words.get(text, {}) for text in texts.elements())
         self._trait_columns = _columns(self._traits.values())
 
     def clusters(self, failures: Sequence[Failure]) -> list[dict[Failure, float]]:
@@ -116,7 +116,9 @@ def _of_comments(texts: Counter[str], passing: Sequence[str]) -> dict[str, Weigh
     for word, count in _counted(telling, texts).items():
         ratio = in_passing[word] / (len(passing) + 1) / (count / texts.total())
         if ratio < 0.7:
-            weights[word] = (1 - ratio) * (_PHRASE_WEIGHT if word in framing else 1 if count > 2 else _RARE_WEIGHT)
+            # Most of a long comment is words that few others have, and they would drown those that recur.
+            recurrence = min(1, max(count / max(_RECURRING_SHARE * texts.total(), 3), _RARE_WEIGHT / 2))
+            weights[word] = (1 - ratio) * (_PHRASE_WEIGHT if word in framing else recurrence)
     return {text: {word: weights[word] for word in own if word in weights} for text, own in telling.items()}
 
 

@@ -23,8 +23,9 @@ one only other our out over own rather same should since some still such than th
 therefore these they this those though thus too under until very was wasn were what when where which while who why
 will with without would yet you your
 agent answer assistant bot customer model output question reply replies request response user
-appear ask asked give gave given make made provide said say says seem state
+appear ask asked give gave given make made provide said say says seem state feel look sound
 bad better bit fail failure fine good incorrect issue judge little low minor okay overall poor problem quite reason
+perhaps maybe marginal borderline generally place
 score slight somewhat verdict wrong
 aber auch auf aus bei das dem den der des die ein eine einen einer für ist mit nicht sich und von wird antwort
 aux avec dans des est les par pas pour que qui sur une réponse
