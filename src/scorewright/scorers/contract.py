@@ -2,9 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal, get_args
 
 MAX_KEY_LENGTH = 256
+
+ThreadView = Literal["all_messages", "human_ai_pairs", "first_human_last_ai", "trajectory", "thread"]
+THREAD_VIEWS: tuple[ThreadView, ...] = get_args(ThreadView)
+"""What a thread's subject can hold beside `run`."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from scorewright.errors import Invalid, did_you_mean
+from scorewright.scorers.contract import THREAD_VIEWS
 from scorewright.scorers.prompts.steps import Missing, Step, follow, parse
 from scorewright.scorers.prompts.values import Attachment, Attachments, Ends, Pairs, Records, Trajectory
 
 Need = Literal["children", "attachments", "stats", "reference", "thread"]
 
-_THREAD = ("all_messages", "human_ai_pairs", "first_human_last_ai", "trajectory", "thread")
 _ROOTS: dict[str, Need | None] = {
     "inputs": None,
     "outputs": None,
@@ -20,7 +20,7 @@ _ROOTS: dict[str, Need | None] = {
     "attachments": "attachments",
     "reference": "reference",
     "example": "reference",
-    **dict.fromkeys(_THREAD, "thread"),
+    **dict.fromkeys(THREAD_VIEWS, "thread"),
 }
 _ALIASES = {
     "input": "inputs",
