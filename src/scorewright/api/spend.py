@@ -93,9 +93,7 @@ def _shown(
         for field in _FIELDS[grouping]:
             its_id, last_name = known[field]
             identity |= {f"{field}_id": its_id or None, f"{field}_name": names.get(its_id, last_name)}
-        # A group has a limit only if each of its rules that can spend has one.
-        its_limits = [standings[r].limit for r in group.rule_ids if r in standings and standings[r].spent is not None]
-        limit = sum(filter(None, its_limits)) if its_limits and None not in its_limits else None
+        limit = limits.total([standings[each] for each in group.rule_ids if each in standings])
         days = [
             {
                 "date": _date(day),
