@@ -145,6 +145,16 @@ def test_dense_text_that_still_overflows_is_cut_again(scoring, provider):
     assert (type(outcome), provider.count) == (Scored, 2)
 
 
+@pytest.mark.parametrize("text", ["It ships on Friday. ", "付款后两天内发货。"])
+def test_a_verdict_on_a_prompt_that_the_server_cut_in_silence_is_not_a_score(scoring, provider, text):
+    provider.answer = lambda _: Answer(usage=(2050, 20))
+    assert isinstance(scoring(None, subject(outputs={"answer": text * 300})), Scored)
+
+    outcome = scoring(None, subject(outputs={"answer": text * 2000}))
+    assert isinstance(outcome, Failed)
+    assert "read only 2,050 of at least" in outcome.reason
+
+
 def test_a_prompt_that_cannot_be_cut_to_fit_fails_without_a_call(scoring, provider):
     outcome = scoring(make_judge("rubric " * 2000 + "{{outputs}}"), None, provider.connection(context_tokens=1024))
     assert "cannot be cut to fit" in outcome.reason

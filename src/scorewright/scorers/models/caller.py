@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from scorewright.scorers.models import exchange
 from scorewright.scorers.models.connection import Connection
-from scorewright.scorers.models.failures import Deferred, Rejected
+from scorewright.scorers.models.failures import Deferred, Overflow, Rejected
 from scorewright.scorers.models.limiter import Limiter
 from scorewright.scorers.models.messages import Chat, Message, Mode, Reply
-from scorewright.scorers.models.metering import Meter, Tokens, most_for_chat, most_for_decision
+from scorewright.scorers.models.metering import Meter, Tokens, least_input, most_for_chat, most_for_decision
 from scorewright.scorers.models.pool import Models
 
 if TYPE_CHECKING:
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _MAX_LOGGED_CHARACTERS = 100_000
+# A smaller count is a gateway's placeholder, and not what a full window left.
+_SMALLEST_WINDOW_TOKENS = 1024
 # What a gateway in front of one of OpenAI's reasoning models says to max_tokens.
 _WANTS_OTHER_CAP = re.compile(r"\buse \W*max_completion_tokens", re.IGNORECASE)
 
@@ -87,6 +89,10 @@ class Caller:
             reply = await self._send(most, request)
         if reply.text:
             self._log_reply(reply.text)
+        # Ollama drops what its window cannot hold, and answers as if it had read it all.
+        is_checkable = self.connection.provider == "openai_compatible" and reply.input_tokens >= _SMALLEST_WINDOW_TOKENS
+        if is_checkable and reply.input_tokens < (least := least_input(chat.messages)):
+            raise Overflow(f"The server read only {reply.input_tokens:,} of at least {least:,} tokens.")
         return reply
 
     async def _send(self, most: Tokens, request: Callable[[], Awaitable[T]]) -> T:

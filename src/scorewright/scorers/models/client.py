@@ -62,6 +62,7 @@ class Client:
             called_tool=bool(calls),
             cut_off=response.finish_reason == "length" or response.usage.output_tokens >= chat.max_output_tokens,
             tokens=_logprobs((response.provider_details or {}).get("logprobs") or ()),
+            input_tokens=response.usage.input_tokens,
         )
 
     async def decide(self, state: str, questions: Mapping[str, Mapping[str, Any]]) -> dict[str, dict[str, Any]]:

@@ -71,6 +71,8 @@ class Reply:
     cut_off: bool = False
     tokens: Sequence[Token] = ()
     """Only when logprobs were asked for, and given."""
+    input_tokens: int = 0
+    """As the server reports them, if it does."""
 
 
 def encodable(text: str) -> str:

@@ -1,5 +1,6 @@
 """Counting tokens: the most that a request can use, what it is likely to use, and who is told."""
 
+import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,6 +10,8 @@ from scorewright import jsontext
 from scorewright.scorers.models.connection import Provider
 from scorewright.scorers.models.messages import Chat, Media, Message, Mode
 
+# No tokenizer joins words, and none takes more than about four characters of Chinese or Japanese at a time.
+_AT_LEAST_A_TOKEN = re.compile(r"[\u3040-\u9fff]{1,4}|[^\W_\u3040-\u9fff]+")
 _REQUEST_FRAMING = 256
 _MESSAGE_FRAMING = 16
 # Anthropic explains a schema to the model in a hidden prompt, as chat templates do with tools.
@@ -70,6 +73,10 @@ def most_for_decision(state: str, questions: Mapping[str, Mapping[str, Any]]) ->
 
 def likely_input(messages: Sequence[Message]) -> int:
     return sum(4 + len(message.text.encode()) // 4 + sum(map(_likely_for_media, message.media)) for message in messages)
+
+
+def least_input(messages: Sequence[Message]) -> int:
+    return sum(_AT_LEAST_A_TOKEN.subn("", message.text)[1] for message in messages)
 
 
 def _most_for_text(text: str) -> int:
