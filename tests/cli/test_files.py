@@ -54,6 +54,8 @@ def test_an_edit_shows_as_a_diff_and_nothing_is_deleted_unless_asked(ws, cli, wr
     write("evaluators/brief.yaml", BRIEF + "    filter: eq(is_root, true)\n  - project: blog\n")
     cli("apply")
     rule, _ = ws.get("/runs/rules")
+    write("evaluators/brief.yaml", BRIEF.replace("shop", "Shop"))
+    assert 'brief.yaml:4: There is no project "Shop". Did you mean "shop"' in cli("apply", code=1)
 
     write("evaluators/brief.py", ALWAYS_ONE.replace("1", "0"))
     write("evaluators/brief.yaml", "# Mine\n" + BRIEF + "    name: renamed\n")

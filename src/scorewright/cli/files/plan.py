@@ -1,6 +1,7 @@
 """What would make the server match the files. Planning changes nothing."""
 
 import difflib
+import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -62,8 +63,15 @@ def _projects(writer: Writer, written: Sequence[Written]) -> Iterator[Change]:
                 if name and name not in writer.dataset_ids:
                     where = each.document.where("rules", position, field)
                     raise NotFound(f'{where}: There is no dataset "{name}".{did_you_mean(name, writer.dataset_ids)}')
+    by_letters = {_letters(name): name for name in writer.project_ids}
     for name, where in missing.items():
+        if near := by_letters.get(_letters(name)):
+            raise NotFound(f'{where}: There is no project "{name}". Did you mean "{near}"? If not, create it first.')
         yield Change("create", f'project "{name}"', partial(writer.create_project, name), where)
+
+
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).casefold()))
 
 
 def _evaluator(writer: Writer, written: Written, old: Saved | None) -> Iterator[Change]:

@@ -8,7 +8,7 @@ import typer
 
 from scorewright.cli import options, output
 from scorewright.cli.output import AsJson, Exit, count
-from scorewright.errors import ScorewrightError
+from scorewright.errors import Invalid, ScorewrightError
 
 _SHOWN_PROBLEMS = 20
 
@@ -40,6 +40,8 @@ def import_runs(
                     output.note(f"Stopped after {count(tally.runs, 'run')}. Run it again to import the rest.")
                     raise
                 advance(done := done + batch.size, total)
+    if not (tally.runs or tally.feedback or tally.refused):
+        raise Invalid("The files are empty.")
     for problem in tally.problems[:_SHOWN_PROBLEMS]:
         output.note(problem)
     if tally.without_content:
@@ -50,5 +52,5 @@ def import_runs(
     text += f" {tally.already_there:,} of the runs were there already." * bool(tally.already_there)
     text += f" Refused {count(tally.refused, 'item')}." * bool(tally.refused)
     output.result(asdict(tally), text, as_json=as_json)
-    if tally.refused or not (tally.runs or tally.feedback):
+    if tally.refused:
         raise typer.Exit(Exit.INCOMPLETE)

@@ -42,10 +42,13 @@ def send(client: Client, project_id: str, batch: Batch, tally: Tally) -> None:
         errors |= _post(client, project_id, sent)
     for where, item in batch.items:
         fields = item.fields
+        if not item.is_run and str(fields["run_id"]) in errors:
+            continue
         if fields["id"] in errors:
-            tally.refuse(f"{where}: {errors[fields['id']]}")
+            what = "" if item.is_run else f'Feedback "{fields.get("key")!s:.100}": '
+            tally.refuse(f"{where}: {what}{errors[fields['id']]}")
         elif not item.is_run:
-            tally.feedback += str(fields["run_id"]) not in errors
+            tally.feedback += 1
         else:
             tally.runs += 1
             tally.already_there += fields["id"] in stored
