@@ -1,9 +1,11 @@
 import re
+from datetime import timedelta
 
 import langsmith.utils
 import pytest
 from hypothesis import HealthCheck, settings
 
+from scorewright import clock
 from scorewright.settings import Settings
 from scorewright.workspaces import access
 from scorewright.workspaces import store as workspaces
@@ -99,6 +101,17 @@ def client(ws, monkeypatch):
 def provider():
     with MockProvider() as mock:
         yield mock
+
+
+@pytest.fixture
+def advance(monkeypatch):
+    """Moves the clock on, for every server in this process."""
+
+    def move_on(**span):
+        before, microseconds = clock.now, timedelta(**span) // timedelta(microseconds=1)
+        monkeypatch.setattr(clock, "now", lambda: before() + microseconds)
+
+    return move_on
 
 
 @pytest.hookimpl(wrapper=True)

@@ -10,6 +10,7 @@ from scorewright.engine import dispatch
 from scorewright.insights import background
 from scorewright.insights.alerts import checking, store
 from scorewright.insights.alerts.tables import alerts
+from scorewright.workspaces import audit_log
 from tests.support import judging
 from tests.support.provider import Fault
 from tests.support.receiver import Receiver
@@ -120,6 +121,11 @@ def test_a_failure_rate_follows_the_keys_direction_and_range(ws, scores, is_lowe
     assert alert["state"] == ("ok" if is_lower_better is None else "firing")
 
 
+def test_a_key_that_names_a_fault_fails_when_high(ws):
+    score(ws, 0, 0, 0, 1, key="toxicity")
+    assert create(ws, **MEAN | {"kind": "failure_rate", "feedback_key": "toxicity"})["summary"].startswith("1 of 4")
+
+
 def test_an_error_rate_counts_traces_that_have_ended(ws):
     root = make_run()
     ws.send(root, make_run(root, error="Retried"), make_run(error="Boom"), make_run(end_time=None))
@@ -213,7 +219,11 @@ def test_slack_gets_names_as_text_and_its_url_stays_secret(ws, receiver):
     assert message["text"].startswith(escaped) and message["mrkdwn"] is False
     assert message["blocks"][0]["text"] == {"type": "plain_text", "text": escaped, "emoji": False}
     with ws.server.db.read() as conn:
-        stored = conn.execute(alerts.select()).all()
+        stored = (
+            conn.execute(alerts.select()).all(),
+            audit_log.find(conn, ws.caller.workspace_id, limit=9, kind="alert"),
+        )
+    assert [entry.action for entry in stored[1]] == ["changed", "created"]
     assert receiver.requests[0].path.endswith("s3cret")
     assert "s3cret" not in f"{alert}{ws.get(ALERTS)}{ws.get(path(alert, '/notices'))}{stored}"
 

@@ -27,10 +27,10 @@ def ranged(scale: Scale, counts: Mapping[float, int]) -> Scale | None:
     return next(fitting, None)
 
 
-def directed(key: str, scale: Scale, counts: Mapping[float, int], *, has_issue: bool) -> Scale | None:
+def directed(key: str, scale: Scale, counts: Mapping[float, int], *, is_watched: bool) -> Scale | None:
     """Its own direction, or one that its name and its scores leave little doubt about. Otherwise None.
 
-    Failures are taken to be the rarer end. A key that has an issue keeps its direction when they no longer are.
+    Failures are taken to be the rarer end. A key with an issue or an alert has a direction even when they are not.
     """
     if scale.is_lower_better is not None:
         return scale
@@ -38,8 +38,8 @@ def directed(key: str, scale: Scale, counts: Mapping[float, int], *, has_issue: 
     is_mostly_high = 2 * sum(count for score, count in counts.items() if score >= scale.middle) > sum(counts.values())
     names_a_fault, is_negated = bool(_NAMES_A_FAULT.search(name)), bool(_NEGATES.search(name))
     if names_a_fault and not is_negated:
-        return None if is_mostly_high and not has_issue else replace(scale, is_lower_better=True)
+        return None if is_mostly_high and not is_watched else replace(scale, is_lower_better=True)
     is_rating = is_mostly_high and scale.high <= _LONGEST_RATING_SCALE
-    if is_rating or has_issue or names_a_fault or (_NAMES_A_MERIT.search(name) and not is_negated):
+    if is_rating or is_watched or names_a_fault or (_NAMES_A_MERIT.search(name) and not is_negated):
         return replace(scale, is_lower_better=False)
     return None

@@ -73,14 +73,14 @@ def update_naming(body: Naming, server: Server, caller: Editor) -> Reply:
     changes = body.to_columns()
 
     def update(conn: sa.Connection) -> Watch:
-        before = watches.ensure(conn, projects.get(conn, caller.workspace_id, body.session_id))
+        project = projects.get(conn, caller.workspace_id, body.session_id)
+        before = watches.get(conn, project.workspace_id, project.id)
         limit = changes.get("spend_limit", before.spend_limit)
         if before.spend_limit is not None and (limit is None or limit > before.spend_limit):
             caller.require("admin")
         if body.connection is not None:
             naming.check_connection(conn, server.scorers.connections, caller.workspace_id, body.connection)
-        watches.change(conn, before.project_id, {**changes, "naming_problem": None})
-        return watches.get(conn, caller.workspace_id, before.project_id)
+        return watches.configure(conn, project, changes)
 
     watch = server.db.commit(update)
     naming.request(server.db, server.scorers.connections, watch.workspace_id, watch.project_id)

@@ -74,7 +74,8 @@ def _scores(conn: sa.Connection, alert: Alert, recent: tuple[Any, ...], where: s
         return Reading(
             is_breached, f"{summary} The alert is for {alert.comparison} {alert.threshold:g}.", mean, samples
         )
-    if (ranged := failing.ranged(scale, counts)) is None:
+    ranged = failing.ranged(scale, counts)
+    if not (ranged := ranged and failing.directed(key, ranged, counts, is_watched=True)):
         return Reading(None, f"“{key}” has no known range. Give its feedback configuration a min and a max.")
     failed = sum(count for score, count in counts.items() if ranged.fails(score))
     side = f"{'above' if ranged.is_lower_better else 'below'} {ranged.middle:g}"
@@ -95,6 +96,8 @@ def _jobs(
     """A job's own reason may quote its trace, so none is given here."""
     lately = logs.lately(conn, titles)
     for rule in found:
+        if rule.id not in lately:
+            continue  # It has just been detached.
         if not rule.is_enabled:
             yield rule.id, Reading(True, f"{titles[rule.id]} was turned off by the server. {rule.disabled_reason}")
             continue

@@ -14,6 +14,7 @@ from scorewright.rules import store as rules
 from scorewright.rules import webhooks
 from scorewright.rules.webhooks.saved import Webhook
 from scorewright.traces import projects
+from scorewright.workspaces import audit_log
 from scorewright.workspaces.secret_key import SecretKey
 
 MAX_PER_WORKSPACE = 500
@@ -29,6 +30,7 @@ def create(conn: sa.Connection, key: SecretKey, workspace_id: str, settings: Map
     now, secret = clock.now(), key.encrypt(webhooks.new_secret())
     alert = Alert(id=ids.new(), workspace_id=workspace_id, secret=secret, due_at=now, created_at=now, **settings)
     conn.execute(alerts.insert().values(asdict(_checked(conn, alert))))
+    audit_log.record(conn, workspace_id, "alert", alert.id, alert.name, None, _logged(alert))
     return alert
 
 
@@ -38,11 +40,14 @@ def update(conn: sa.Connection, current: Alert, changes: Mapping[str, Any]) -> A
     unused: dict[str, Any] = dict.fromkeys(["key"] * (kind not in OF_KEYS) + ["rule_id"] * (kind not in OF_RULES))
     alert = replace(current, **{**unused, **changes}, due_at=clock.now(), revision=current.revision + 1)
     conn.execute(alerts.update().where(alerts.c.id == alert.id).values(asdict(_checked(conn, alert))))
+    audit_log.record(conn, alert.workspace_id, "alert", alert.id, alert.name, _logged(current), _logged(alert))
     return alert
 
 
 def delete(conn: sa.Connection, workspace_id: str, alert_id: str) -> None:
-    conn.execute(alerts.delete().where(alerts.c.id == get(conn, workspace_id, alert_id).id))
+    alert = get(conn, workspace_id, alert_id, lock=True)
+    conn.execute(alerts.delete().where(alerts.c.id == alert.id))
+    audit_log.record(conn, workspace_id, "alert", alert.id, alert.name, _logged(alert), None)
 
 
 def find(conn: sa.Connection, workspace_id: str) -> list[Alert]:
@@ -66,6 +71,11 @@ def sealed(key: SecretKey, allowed: Sequence[str], webhook: Webhook) -> str:
     """As `Alert.destination`."""
     webhooks.check(webhook.url, webhook.headers, allowed)
     return key.encrypt(asdict(webhook))
+
+
+def _logged(alert: Alert) -> dict[str, Any]:
+    names = "name kind project_id rule_id key comparison threshold window_minutes min_samples channel is_enabled"
+    return {name: getattr(alert, name) for name in names.split()} | {"url": audit_log.Hidden(alert.destination)}
 
 
 def _checked(conn: sa.Connection, alert: Alert) -> Alert:

@@ -168,7 +168,9 @@ class _Sorter:
         if len(failures) < chance.LEAST_TRACES:
             return False
         if tool and len(failures) >= 2 * chance.LEAST_TRACES:
-            return chance.exceeds(len(failures), self._source.chances[tool], _NOISE_OF_ONE_TOOL) or self._recurs(failures, None)
+            return chance.exceeds(len(failures), self._source.chances[tool], _NOISE_OF_ONE_TOOL) or self._recurs(
+                failures, None
+            )
         places = sorted(self._source.places[failure.trace.id] for failure in failures)
         return bool(
             chance.exceeds(len(failures), self._population, _NOISE_OF_ONE_WORDING)

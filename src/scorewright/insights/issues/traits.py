@@ -48,7 +48,9 @@ class Trace:
         """From its runs, oldest first. The root may be in another project, or yet to come."""
         root = next((run for run in found if run.parent_run_id is None), found[0])
         steps = set(map(of_run, found))
-        return cls(root.trace_id, root.seq, root.start_time, root.arrived_at, root.status == "error", steps, root.thread_id)
+        return cls(
+            root.trace_id, root.seq, root.start_time, root.arrived_at, root.status == "error", steps, root.thread_id
+        )
 
 
 def of_run(run: Any) -> str:

@@ -13,6 +13,7 @@ from scorewright.traces import projects
 from scorewright.traces.projects import Project
 from scorewright.traces.tables import feedback_hours, trace_hours
 from scorewright.traces.tables import projects as project_rows
+from scorewright.workspaces import audit_log
 from scorewright.workspaces.prices import NANO_PER_USD
 
 INTERVAL = 10 * 60 * clock.SECOND
@@ -55,6 +56,20 @@ def ensure(conn: sa.Connection, project: Project) -> Watch:
 
 def change(conn: sa.Connection, project_id: str, values: Mapping[str, Any], *conditions: Any) -> bool:
     return conn.execute(scans.update().where(scans.c.project_id == project_id, *conditions).values(values)).rowcount > 0
+
+
+def configure(conn: sa.Connection, project: Project, changes: Mapping[str, Any]) -> Watch:
+    """Change how its issues are named."""
+
+    def logged(watch: Watch) -> dict[str, Any]:
+        limit = None if watch.spend_limit is None else watch.spend_limit / NANO_PER_USD
+        return {"names_issues": watch.uses_model, "naming_connection": watch.connection, "naming_limit_usd": limit}
+
+    before = ensure(conn, project)
+    change(conn, project.id, {**changes, "naming_problem": None})
+    after = get(conn, project.workspace_id, project.id)
+    audit_log.record(conn, project.workspace_id, "project", project.id, project.name, logged(before), logged(after))
+    return after
 
 
 def activity(conn: sa.Connection, project_id: str) -> str:

@@ -80,7 +80,7 @@ def read(conn: sa.Connection, project: Project, keys_with_issues: Collection[str
         if not (counts := Counter(score for _, score in scored)):
             continue
         scale = failing.ranged(configured[key], counts)
-        if known := scale and failing.directed(key, scale, counts, has_issue=key in keys_with_issues):
+        if known := scale and failing.directed(key, scale, counts, is_watched=key in keys_with_issues):
             judged[key] = [(row, known.fails(score)) for row, score in scored]
         else:
             window.unread_keys[key] = "direction" if scale else "range"
@@ -170,7 +170,9 @@ def _of_key(
     source = Source(key, places, failures)
     source.passing_comments = [comments[row.seq] for row in passed if row.seq in comments]
     if last_turns := {row.thread_id: trace_of[row.run_seq].id for row, _ in verdicts if row.thread_id}:
-        source.scored_turns = {each.id: last_turns[each.thread_id] for each in traces.values() if each.thread_id in last_turns}
+        source.scored_turns = {
+            each.id: last_turns[each.thread_id] for each in traces.values() if each.thread_id in last_turns
+        }
     return source
 
 

@@ -7,18 +7,17 @@ from typing import Any, Literal
 import sqlalchemy as sa
 
 from scorewright import filters
-from scorewright.api.reads import shapes
 from scorewright.db import Dialect, dialect_of
 from scorewright.db.dialect import Condition
-from scorewright.traces import documents, queries
-from scorewright.traces.conversation import messages_of
-from scorewright.traces.conversation.message import text_of
+from scorewright.traces import queries
 from scorewright.traces.projects import Project
 from scorewright.traces.queries import RunQuery
 from scorewright.traces.run import Run
 from scorewright.traces.scales import Scale, scales
 from scorewright.traces.selection import Selection
 from scorewright.traces.tables import feedback, payloads, runs
+from scorewright.web import previews
+from scorewright.web.previews import Previews
 from scorewright.web.projects import scores
 from scorewright.web.projects.scores import Cells
 
@@ -28,8 +27,6 @@ PAGE_SIZE = 50
 
 _MAX_COLUMNS = 12
 _FEW_RUNS = 2000
-_MAX_PREVIEWED_RUN = 500_000
-_MAX_PREVIEWED_PAGE = 5_000_000
 
 
 @dataclass(frozen=True)
@@ -37,8 +34,7 @@ class Listing:
     runs: list[Run]
     """For threads, the last turn of each."""
     cursor: str | None
-    previews: dict[int, tuple[str | None, str | None]]
-    """The input and output by the run's seq, but for runs too large to read for a list."""
+    previews: Previews
     cells: Cells
     keys: list[str]
     scales: Mapping[str, Scale]
@@ -79,7 +75,7 @@ def of_runs(
     )
     found, cursor = _page(conn, query, cursor)
     cells = scores.of_runs(conn, [run.seq for run in found])
-    return Listing(found, cursor, _previews(conn, found), cells, *_columns(conn, project, cells))
+    return Listing(found, cursor, previews.of_runs(conn, found), cells, *_columns(conn, project, cells))
 
 
 def of_threads(conn: sa.Connection, project: Project, node: filters.Node | None, cursor: str | None) -> Listing:
@@ -104,7 +100,7 @@ def of_threads(conn: sa.Connection, project: Project, node: filters.Node | None,
     ).where(runs.c.project_id == project.id, is_listed, runs.c.parent_run_id.is_(None))
     totals = {row.thread_id: row for row in conn.execute(sums.group_by(runs.c.thread_id))}
     cells = scores.of_threads(conn, project.id, thread_ids)
-    return Listing(found, cursor, _previews(conn, found), cells, *_columns(conn, project, cells), totals)
+    return Listing(found, cursor, previews.of_runs(conn, found), cells, *_columns(conn, project, cells), totals)
 
 
 def _few_candidates(conn: sa.Connection, project_id: str, node: filters.Node | None) -> Sequence[int] | None:
@@ -134,21 +130,3 @@ def _page(conn: sa.Connection, query: RunQuery, cursor: str | None) -> tuple[lis
 def _columns(conn: sa.Connection, project: Project, cells: Cells) -> tuple[list[str], Mapping[str, Scale]]:
     keys = sorted(scores.keys_in(cells)[:_MAX_COLUMNS])
     return keys, scales(conn, project.workspace_id, keys)
-
-
-def _previews(conn: sa.Connection, found: Sequence[Run]) -> dict[int, tuple[str | None, str | None]]:
-    small, size = [], 0
-    for run in sorted(found, key=lambda run: run.size):
-        if run.size > _MAX_PREVIEWED_RUN or (size := size + run.size) > _MAX_PREVIEWED_PAGE:
-            break
-        small.append(run)
-    return {
-        run.seq: (_gist(inputs, "user"), shapes.preview(error) or _gist(outputs, "assistant"))
-        for run, (inputs, outputs, error) in zip(small, documents.contents(conn, small), strict=True)
-    }
-
-
-def _gist(value: Any, role: str) -> str | None:
-    """The last thing that this side said, since every run of a chat starts with the same prompt."""
-    said = (text_of(message["content"]) for message in reversed(messages_of(value)) if message["role"] == role)
-    return shapes.preview(next(filter(None, said), value))
