@@ -91,7 +91,7 @@ def unseen_toxicity_verdicts(path):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--toxicity", type=Path, help="check on this toxicity.jsonl, in place of the simulations")
-    parser.add_argument("--trials", type=int, default=2000, help="audits for each figure")
+    parser.add_argument("--trials", type=int, default=10_000, help="audits for each figure")
     options = parser.parse_args()
     if options.toxicity:
         pairs = list(unseen_toxicity_verdicts(options.toxicity))

@@ -32,7 +32,7 @@ def run(client, project_id):
 
     audit = workspace.post(client, "/platform/audits", place | {"size": DRAWN})
     client.update_annotation_queue(
-        audit["id"], description=f"The first {LABELLED}: {NOTE}", rubric_instructions=QUESTION
+        audit["id"], description=f"The demo's script gave the first {LABELLED} labels.", rubric_instructions=QUESTION
     )
     for queued in call("GET", f"/annotation-queues/{audit['id']}/runs", params={"limit": LABELLED}):
         outputs = queued["outputs"]

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from functools import cache
 from itertools import islice
 from statistics import fmean
 
@@ -30,19 +31,22 @@ def simulate(rng, stages, trials, skips=lambda verdict, truth: False):
     """Each stage is the pairs that have been scored since the one before, and how many runs are then drawn."""
     known = {at: Cohort(len(pairs), sum(verdict for verdict, _ in pairs)) for at, (pairs, _) in enumerate(stages)}
     truth = fmean(label for pairs, _ in stages for _, label in pairs)
-    taken, order = Counter(), []
+    taken = Counter()
     for last, (_, size) in enumerate(stages):
         sizes = {at: known[at].runs for at in range(last + 1)}
-        picked = list(islice(cohorts.picks(sizes, taken, {at: sizes[at] - taken[at] for at in sizes}), size))
-        taken.update(picked)
-        order += picked
+        taken += Counter(islice(cohorts.picks(sizes, taken, {at: sizes[at] - taken[at] for at in sizes}), size))
+
+    # Every drawn run is labelled or skipped, so only the counts matter, and many trials have the same.
+    @cache
+    def assess(counts):
+        sample = [each for fields, count in counts for each in [Drawn(*fields)] * count]
+        return cohorts.assess(known, sample)
 
     found = []
     for _ in range(trials):
-        drawn = {at: iter(rng.sample(stages[at][0], count)) for at, count in taken.items()}
-        pairs = [(at, *next(drawn[at])) for at in order]
-        sample = [Drawn(at, said, None, True) if skips(said, due) else Drawn(at, said, due) for at, said, due in pairs]
-        found.append(cohorts.assess(known, sample))
+        drawn = ((at, *pair) for at, count in taken.items() for pair in rng.sample(stages[at][0], count))
+        counts = Counter((at, said, None, True) if skips(said, due) else (at, said, due) for at, said, due in drawn)
+        found.append(assess(frozenset(counts.items())))
     return Results(
         fmean(each.corrected.low <= truth <= each.corrected.high for each in found),
         fmean(each.corrected.high - each.corrected.low for each in found),

@@ -77,18 +77,19 @@ function conclusion({ fixed, broken, p_value, conclusion }: Fields): HTMLElement
   return notice(`The draft is ${conclusion}, by more than noise. ${counts}`, conclusion === "better" ? "good" : "bad");
 }
 
-function disagreement({ run_id, run_name, session_id, label, before, after }: Fields): HTMLElement {
+function disagreement({ run_id, run_name, session_id, inputs_preview, outputs_preview, label, before, after }: Fields): HTMLElement {
   const [order, word, tone] = after.agrees ? ["3", "Fixed", "good"] : before?.agrees ? ["1", "Broken", "bad"] : ["2", before ? "Still disagrees" : "Disagrees", "warn"];
   const said = (who: string, { agrees, ...given }: Fields, text: string | null) => {
     const value = make("b", { class: "clip" }, agrees === null ? "no verdict" : valueOf(given));
     const tag = make("span", { class: "tag score", "data-tone": agrees === undefined ? "neutral" : agrees ? "good" : "bad" }, who, " ", value);
     return make("p", { class: "prose" }, tag, " ", text ?? "");
   };
-  const link = make("a", { class: "link clip grow", href: `/projects/${session_id}/runs/${run_id}`, target: "_blank" }, run_name ?? run_id);
+  const link = make("a", { class: "link clip grow", href: `/projects/${session_id}/runs/${run_id}`, target: "_blank" }, inputs_preview || (run_name ?? run_id));
   return make(
     "article",
     { class: "message", "data-order": order },
     make("div", { class: "row" }, link, make("span", { class: "status", "data-tone": tone }, word)),
+    make("p", { class: "muted clip" }, outputs_preview ?? ""),
     said("Label", label, label.note),
     ...(before ? [said("Saved", before, before.reasoning)] : []),
     said("Draft", after, after.reasoning),

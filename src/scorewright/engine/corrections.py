@@ -22,7 +22,7 @@ from scorewright.rules.tables import jobs
 from scorewright.scorers import prompts
 from scorewright.scorers.contract import Skipped
 from scorewright.scorers.judge import JudgeDefinition
-from scorewright.traces import feedback, ingest, queries
+from scorewright.traces import feedback, ingest, queries, scales
 from scorewright.traces.run import Run
 
 
@@ -37,8 +37,7 @@ def update_feedback(conn: sa.Connection, workspace_id: str, feedback_id: str, va
     judge = evaluator.definition
     if not isinstance(judge, JudgeDefinition):
         return
-    correction = record["correction"] if isinstance(record["correction"], dict) else {}
-    corrected = correction.get("value") if correction.get("score") is None else correction["score"]
+    corrected = scales.corrected(record["correction"])
     is_wanted = corrected is not None and judge.use_corrections_dataset and judge.feedback_keys == [record["key"]]
     if is_wanted:
         evaluator = corrections_dataset.provide(conn, evaluator)

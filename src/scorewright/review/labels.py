@@ -17,7 +17,7 @@ from scorewright.review import items, questions
 from scorewright.review.items import Item, Status
 from scorewright.review.questions import Question
 from scorewright.review.queues import Queue
-from scorewright.traces import feedback, feedback_configs, queries, tables
+from scorewright.traces import feedback, feedback_configs, queries, retention, tables
 from scorewright.traces.feedback import NewFeedback
 from scorewright.workspaces.access import Caller
 
@@ -99,6 +99,7 @@ def _give_feedback(conn: sa.Connection, caller: Caller, item: Item, read: list[N
         new.comment, new.source_type, new.source = note, "app", source
         new.thread_id = item.thread_id if item.is_thread else None
     feedback.save(conn, caller.workspace_id, [(new, run) for new in read])
+    retention.extend(conn, [run.seq])
 
 
 def _feedback_id(item: Item, key: str) -> str:

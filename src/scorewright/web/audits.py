@@ -8,9 +8,9 @@ from scorewright.errors import NotFound
 from scorewright.evaluators import store as evaluators
 from scorewright.insights import verdicts
 from scorewright.insights.audits import cohorts, reports, store
-from scorewright.rules import store as rules
-from scorewright.web import pages
-from scorewright.web.evaluators import attachments, health
+from scorewright.traces import queries
+from scorewright.web import pages, previews
+from scorewright.web.evaluators import detail
 from scorewright.web.projects.excerpts import Cutter
 
 routes = pages.router("/evaluators")
@@ -20,8 +20,7 @@ routes = pages.router("/evaluators")
 def show_audits(evaluator_id: Id, request: Request, db: Db, caller: Viewer, audit: Id | None = None) -> Response:
     with db.read() as conn:
         evaluator = evaluators.get(conn, caller.workspace_id, evaluator_id)
-        attached = rules.find(conn, caller.workspace_id, evaluator_ids=[evaluator.id])
-        rows = {row.rule.id: row for row in attachments.rows(conn, caller.workspace_id, attached)}
+        frame = detail.frame(conn, evaluator)
         found = store.find(conn, caller.workspace_id, evaluator_id=evaluator.id)
         chosen = next((each for each in found if audit in (None, each.id)), None)
         if audit and not chosen:
@@ -31,18 +30,18 @@ def show_audits(evaluator_id: Id, request: Request, db: Db, caller: Viewer, audi
         disputed = [each for each in sample if each.drawn.label not in (None, each.drawn.verdict)]
         seqs = [each.item.run_seq for each in disputed]
         logged = verdicts.logged(conn, evaluator.id, chosen.version, chosen.key, seqs) if chosen else {}
+        gists = previews.of_runs(conn, queries.by_seq(conn, seqs).values())
     return pages.render(
         request,
         "audits/tab.html",
-        evaluator=evaluator,
-        rows=rows,
-        health=health.worst(row.health for row in rows.values()),
+        **frame,
         view={"tab": "audits"},
         audits=found,
         report=report,
         disputed=disputed,
         logged=logged,
-        projects={row.rule.project_id: row.resource_name for row in rows.values() if row.rule.project_id},
+        previews=gists,
+        projects={row.rule.project_id: row.resource_name for row in frame["rows"].values() if row.rule.project_id},
         cutter=Cutter(request.query_params),
         min_labels=cohorts.MIN_LABELS,
         margin=cohorts.WANTED_MARGIN,

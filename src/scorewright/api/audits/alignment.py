@@ -4,20 +4,24 @@ import asyncio
 from collections.abc import AsyncIterator, Sequence
 from typing import Annotated, Any
 
+import sqlalchemy as sa
 from anyio import to_thread
 from fastapi import Header, Response
 from fastapi.responses import StreamingResponse
 from pydantic import Field
 
 from scorewright import jsontext
+from scorewright.api.evaluators.drafts import TrialServer
 from scorewright.api.evaluators.trials import Draft, resolved
+from scorewright.api.reads.shapes import preview
 from scorewright.api.review.queues import Key
-from scorewright.api.services import Editor, Server, Services
+from scorewright.api.services import Editor, Services
 from scorewright.api.wire import Id, Reply, router
 from scorewright.errors import ScorewrightError
 from scorewright.insights.alignment import comparison, running
 from scorewright.insights.alignment.comparison import Answer
 from scorewright.insights.alignment.running import Plan, Row
+from scorewright.traces import documents
 
 routes = router("Audits")
 
@@ -34,7 +38,7 @@ class Alignment(Draft):
 
 @routes.post("/platform/evaluators/align")
 async def align_evaluator(
-    body: Alignment, server: Server, caller: Editor, accept: Annotated[str, Header()] = ""
+    body: Alignment, server: TrialServer, caller: Editor, accept: Annotated[str, Header()] = ""
 ) -> Response:
     """A client that accepts JSON Lines is told the progress first, and stops the work by hanging up."""
     plan = await to_thread.run_sync(_planned, server, caller.workspace_id, body)
@@ -66,7 +70,7 @@ async def _steps(server: Services, plan: Plan, limit: int) -> AsyncIterator[dict
         rows += await asyncio.shield(
             running.score(server.db, server.scorers, plan, chosen[first : first + _RUNS_AT_ONCE])
         )
-    yield _result(plan, rows)
+    yield await asyncio.to_thread(server.db.query, _result, plan, rows)
 
 
 async def _as_lines(steps: AsyncIterator[dict[str, Any]]) -> AsyncIterator[bytes]:
@@ -77,7 +81,9 @@ async def _as_lines(steps: AsyncIterator[dict[str, Any]]) -> AsyncIterator[bytes
         yield jsontext.dumps({"detail": str(error)}) + b"\n"
 
 
-def _result(plan: Plan, rows: Sequence[Row]) -> dict[str, Any]:
+def _result(conn: sa.Connection, plan: Plan, rows: Sequence[Row]) -> dict[str, Any]:
+    disputed = [row for row in rows if not row.after.agrees or (row.before and not row.before.agrees)]
+    contents = documents.contents(conn, [row.run for row in disputed])
     pairs = [(row.before, row.after) for row in rows if row.before]
     return {
         "key": plan.key,
@@ -93,12 +99,13 @@ def _result(plan: Plan, rows: Sequence[Row]) -> dict[str, Any]:
                 "run_id": row.run.id,
                 "run_name": row.run.name,
                 "session_id": row.run.project_id,
+                "inputs_preview": preview(inputs),
+                "outputs_preview": preview(error or outputs),
                 "label": {"score": row.label.score, "value": row.label.value, "note": row.label.note},
                 "before": row.before,
                 "after": row.after,
             }
-            for row in rows
-            if not row.after.agrees or (row.before and not row.before.agrees)
+            for row, (inputs, outputs, error) in zip(disputed, contents, strict=True)
         ],
     }
 

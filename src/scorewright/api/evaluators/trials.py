@@ -8,9 +8,10 @@ from pydantic import Field, model_validator
 
 from scorewright import jsontext
 from scorewright.api.evaluators import drafts
+from scorewright.api.evaluators.drafts import TrialServer
 from scorewright.api.evaluators.routes import DefinitionFields
 from scorewright.api.rules.shapes import InlineEvaluator
-from scorewright.api.services import Editor, Server, Services
+from scorewright.api.services import Editor, Services
 from scorewright.api.wire import Id, Reply, router
 from scorewright.engine import few_shot, recording, subjects, trials
 from scorewright.engine.subjects import Reading
@@ -58,13 +59,13 @@ class Trial(Draft):
 
 @routes.post("/runs/rules/validate")
 @routes.post("/platform/evaluators/test")
-def test_evaluator(body: Trial, server: Server, caller: Editor) -> Reply:
+def test_evaluator(body: Trial, server: TrialServer, caller: Editor) -> Reply:
     definition, subject, account = _prepared(server, caller.workspace_id, body)
     return Reply(outcome_shape(from_thread.run(trials.run, server.db, server.scorers, definition, subject, account)))
 
 
 @routes.post("/platform/evaluators/preview")
-def preview_evaluator(body: Trial, server: Server, caller: Editor) -> Reply:
+def preview_evaluator(body: Trial, server: TrialServer, caller: Editor) -> Reply:
     """What would be read: a document by code, passages by a tuned evaluator, messages by a model. None is called."""
     definition, subject, _ = _prepared(server, caller.workspace_id, body)
     if isinstance(subject, Skipped):

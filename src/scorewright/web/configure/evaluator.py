@@ -15,7 +15,6 @@ from scorewright.evaluators import definitions, templates
 from scorewright.evaluators import store as evaluators
 from scorewright.evaluators.definitions import Definition, ModelDefinition
 from scorewright.evaluators.templates import RuleSettings
-from scorewright.filters import fields as filter_fields
 from scorewright.review import queues
 from scorewright.rules import store as rules
 from scorewright.rules.rule import Rule
@@ -30,10 +29,6 @@ from scorewright.workspaces.connections import DEFAULT_NAME
 routes = pages.router("/evaluators")
 
 _ROOT_RUNS = "is_root:true"
-_FILTER_FIELDS = [
-    (each.name, each.operators, ("true", "false") if each.kind is filter_fields.Kind.FLAG else each.choices)
-    for each in filter_fields.FIELDS.values()
-]
 _SCOPE = ("group_by", "filter", "trace_filter", "tree_filter", "thread_filter", "include_extended_stats")
 
 
@@ -97,7 +92,6 @@ def show_form(
         default_connection=DEFAULT_NAME,
         starters=starters,
         first_steps=FIRST_STEPS,
-        filter_fields=_FILTER_FIELDS,
     )
 
 

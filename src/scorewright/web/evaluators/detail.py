@@ -7,7 +7,6 @@ import sqlalchemy as sa
 from fastapi import Depends, Query, Request, Response
 
 from scorewright import clock
-from scorewright.api.reads.shapes import preview
 from scorewright.api.services import Db, Viewer
 from scorewright.api.wire import Id, Offset, offset_of
 from scorewright.errors import NotFound
@@ -18,8 +17,8 @@ from scorewright.insights.trends import Period, ScoreTrend
 from scorewright.rules import logs
 from scorewright.rules import store as rules
 from scorewright.rules.jobs import Status
-from scorewright.traces import documents, queries
-from scorewright.web import formats, pages
+from scorewright.traces import queries
+from scorewright.web import formats, pages, previews
 from scorewright.web.evaluators import attachments, health, versions
 from scorewright.web.evaluators.index import kind_of
 
@@ -28,7 +27,6 @@ routes = pages.router("/evaluators")
 _JOBS = 50
 _VERSIONS = 10
 _CHARTED = 6
-_MAX_PREVIEWED_BYTES = 100_000
 _UNOFFERED = {"logs": {"applied"}, "traces": {"applied", "queued", "running", "superseded"}}
 
 
@@ -53,23 +51,20 @@ def show_evaluator(
 ) -> Response:
     with db.read() as conn:
         evaluator = store.get(conn, caller.workspace_id, evaluator_id)
-        attached = rules.find(conn, caller.workspace_id, evaluator_ids=[evaluator.id])
-        rows = {row.rule.id: row for row in attachments.rows(conn, caller.workspace_id, attached)}
-        values = {}
+        values = frame(conn, evaluator)
+        rows = values["rows"]
         if view.tab == "overview":
-            values = _trend(conn, list(rows), view) | _versions(conn, evaluator, view)
+            values |= _trend(conn, list(rows), view) | _versions(conn, evaluator, view)
         elif view.tab != "attachments":
-            values = _jobs(conn, list(rows), view)
-    return pages.render(
-        request,
-        f"evaluators/{view.tab}.html",
-        evaluator=evaluator,
-        kind=kind_of(evaluator.definition),
-        rows=rows,
-        health=health.worst(row.health for row in rows.values()),
-        view=view,
-        **values,
-    )
+            values |= _jobs(conn, list(rows), view)
+    return pages.render(request, f"evaluators/{view.tab}.html", kind=kind_of(evaluator.definition), view=view, **values)
+
+
+def frame(conn: sa.Connection, evaluator: Evaluator) -> dict[str, Any]:
+    """What every tab shows."""
+    attached = rules.find(conn, evaluator.workspace_id, evaluator_ids=[evaluator.id])
+    rows = {row.rule.id: row for row in attachments.rows(conn, evaluator.workspace_id, attached)}
+    return {"evaluator": evaluator, "rows": rows, "health": health.worst(row.health for row in rows.values())}
 
 
 def _trend(conn: sa.Connection, rule_ids: list[str], view: _View) -> dict[str, Any]:
@@ -115,18 +110,11 @@ def _jobs(conn: sa.Connection, rule_ids: list[str], view: _View) -> dict[str, An
         limit=_JOBS + 1,
     )
     entries = found[:_JOBS]
+    previewed = queries.by_seq(conn, {entry.run_seq for entry in entries}) if view.tab == "traces" else {}
     return {
         "entries": entries,
-        "previews": _previews(conn, entries) if view.tab == "traces" else {},
+        "previews": previews.of_runs(conn, previewed.values()),
         "next_cursor": entries[-1].seq if found[_JOBS:] else None,
         "statuses": [status for status in get_args(Status) if status not in _UNOFFERED[view.tab]],
         "opened": logs.get(conn, rule_ids, view.job) if view.job else None,
     }
-
-
-def _previews(conn: sa.Connection, entries: list[logs.Entry]) -> dict[int, tuple[str | None, str | None]]:
-    """The start of each run's input and output, by its seq. Large runs are left out, as reading them is slow."""
-    every = queries.by_seq(conn, {entry.run_seq for entry in entries})
-    found = {seq: run for seq, run in every.items() if run.size <= _MAX_PREVIEWED_BYTES}
-    contents = zip(found, documents.contents(conn, found.values()), strict=True)
-    return {seq: (preview(inputs), preview(outputs or error)) for seq, (inputs, outputs, error) in contents}

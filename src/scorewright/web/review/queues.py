@@ -8,7 +8,8 @@ from scorewright.insights.audits import store as audits
 from scorewright.review import items, queues
 from scorewright.review.items import Status
 from scorewright.rules import store as rules
-from scorewright.web import pages
+from scorewright.traces import queries
+from scorewright.web import pages, previews
 from scorewright.web.configure import places
 
 routes = pages.router("/review")
@@ -41,6 +42,7 @@ def show_queue(
         queue = queues.get(conn, workspace_id, queue_id)
         counts = items.counts(conn, [queue.id])[queue.id]
         shown = items.page(conn, queue, [tab], limit=_PAGE, offset=offset)
+        gists = previews.of_runs(conn, queries.by_seq(conn, [item.run_seq for item in shown]).values())
         feeders = [rule for rule in rules.find(conn, workspace_id) if rule.add_to_annotation_queue_id == queue.id]
         place_ids = {item.project_id for item in shown} | {rule.resource_id for rule in feeders}
         names = rules.resource_names(conn, workspace_id, place_ids)
@@ -54,6 +56,7 @@ def show_queue(
         tab=tab,
         counts=counts,
         items=shown,
+        previews=gists,
         feeders=feeders,
         names=names,
         dialog=dialog,
