@@ -1,12 +1,13 @@
 """Each command as a process of its own, at a usual size and at ten times it."""
 
 import json
-import os
 import statistics
 import subprocess
 import sys
 import time
 from pathlib import Path
+
+import psutil
 
 from benchmarks.harness import EVALUATOR, arguments, bench, report
 from tests.support.postgres import postgres_server
@@ -18,11 +19,13 @@ def timed(folder, variables, *words):
     """Seconds, and the most memory in MB."""
     started = time.perf_counter()
     command = [Path(sys.executable).with_name("scorewright"), *map(str, words)]
-    process = subprocess.Popen(command, cwd=folder, env=clean_environment(**variables), stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
+    process = psutil.Popen(command, cwd=folder, env=clean_environment(**variables), stdout=subprocess.DEVNULL)
+    peak = 0
+    while process.poll() is None:
+        peak = max(peak, process.memory_info().rss)
+        time.sleep(0.005)
     assert process.returncode == 0, words
-    return time.perf_counter() - started, usage.ru_maxrss / 1024
+    return time.perf_counter() - started, peak / 2**20
 
 
 def write_files(folder, runs, evaluators):

@@ -23,10 +23,11 @@ def test_export_then_apply_changes_nothing_and_rebuilds_the_same_in_another_work
         connection = connect(each, provider, name="main")
         set_price(each)
         dataset = each.post("/datasets", {"name": "questions"})
+        queue = each.post("/annotation-queues", {"name": "doubts"})
         if each is ws:
             code = ws.evaluator(ALWAYS_ONE.replace("\n", "\r\n"), "brief")
             ws.rule(code, filter="eq(is_root, true)", sampling_rate=0.25, add_to_dataset_id=dataset["id"])
-            ws.rule(code, is_enabled=False)
+            ws.rule(code, is_enabled=False, add_to_annotation_queue_id=queue["id"])
             ws.post("/runs/rules", {"display_name": "d", "dataset_id": dataset["id"], "evaluator_id": code["id"]})
             ws.evaluator("function perform_eval(run) { return 1 }", "brief", language="javascript")
             feedback = [{"key": "polite", "type": "categorical", "labels": ["yes", "no", "007", "1e3"]}]
@@ -44,6 +45,7 @@ def test_export_then_apply_changes_nothing_and_rebuilds_the_same_in_another_work
     cli("apply", "--check", "--prune", LANGSMITH_API_KEY=other.key)
     cli("export", "copy", LANGSMITH_API_KEY=other.key)
     assert contents("copy") == contents("evaluators")
+    assert "add_to_annotation_queue: doubts" in "".join(contents("copy").values())
     assert "toxicity: true" in contents("copy")["toxicity.yaml"]
 
 

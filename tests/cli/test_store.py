@@ -1,9 +1,9 @@
 import stat
 import tarfile
-import threading
 from contextlib import closing
 
 from scorewright import migrations
+from scorewright.cli.store import backups
 from scorewright.db import Database
 from scorewright.settings import Settings
 from tests.support.judging import connect, judge
@@ -17,24 +17,17 @@ def serve(data_dir, **options):
     return in_thread(Settings(data_dir=data_dir, **unset | options))
 
 
-def test_a_backup_under_live_writes_restores_whole_batches_and_the_secret_key(local, join, tmp_path):
+def test_a_backup_under_live_writes_restores_one_moment_and_the_secret_key(local, join, tmp_path, monkeypatch):
     with serve(tmp_path / "data") as server:
-        ws, stop, acknowledged = join(server), threading.Event(), []
-
-        def write():
-            while not stop.is_set():
-                ws.send(*(batch := [make_run(inputs={"text": "x" * 2000}) for _ in range(50)]))
-                acknowledged.extend(batch)
-
+        ws = join(server)
         ws.send(*(make_run() for _ in range(50)))
-        (writer := threading.Thread(target=write)).start()
-        before = 50 + len(acknowledged)
         assert local("backup", "all.tar", "--json")["has_secret_key"]
-        stop.set()
-        writer.join()
+        monkeypatch.setattr(backups, "_PAGES_PER_STEP", 40)
+        during = []
+        backups.make(tmp_path / "data/scorewright.db", tmp_path / "all.tar", lambda *_: during.append(ws.add_run()))
+        assert len(during) > 2
         assert "--force" in local("backup", "all.tar", code=1)
         assert "in use" in local("restore", "all.tar", "--force", code=1)
-        ws.add_run()
 
     assert stat.S_IMODE((tmp_path / "all.tar").stat().st_mode) == 0o600
     assert "holds a store" in local("restore", "all.tar", code=1)
@@ -44,7 +37,7 @@ def test_a_backup_under_live_writes_restores_whole_batches_and_the_secret_key(lo
     with serve(tmp_path / "data") as server:
         ws = Workspace(server, ws.caller, ws.key)
         count = ws.post("/runs/stats", {"session": [ws.project()]})["run_count"]
-    assert count >= before and count % 50 == 0
+    assert count == 50
 
     whole = (tmp_path / "all.tar").read_bytes()
     with tarfile.open(tmp_path / "other.tar", "w") as tar:

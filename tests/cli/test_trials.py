@@ -40,11 +40,14 @@ def test_lines_written_by_hand_are_scored_against_their_references_in_the_sandbo
 
 @on_sqlite
 def test_a_yaml_file_is_tested_as_its_rule_would_run_it(ws, cli, local, write):
-    turns = [make_run(extra=with_metadata(thread_id=thread)) for thread in "aab"]
+    turns = [make_run(name=name, extra=with_metadata(thread_id=thread)) for thread, name in ("ax", "ay", "bx", "cy")]
     ws.send(*turns)
     write("runs.jsonl", *turns)
     write("turns.js", "function evaluate(ctx) { return ctx.thread.runs.length }")
-    write("turns.yaml", "name: turns\nfile: turns.js\nrules:\n  - {project: shop, group_by: thread_id}")
+    write(
+        "turns.yaml",
+        "name: turns\nfile: turns.js\nrules:\n  - {project: shop, group_by: thread_id, filter: 'eq(name, \"x\")'}",
+    )
     for results in (cli("test", "turns.yaml", "--json"), local("test", "turns.yaml", "--runs", "runs.jsonl", "--json")):
         assert sorted(each["scores"][0]["score"] for each in results) == [1, 2]
 

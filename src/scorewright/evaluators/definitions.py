@@ -6,6 +6,7 @@ from functools import lru_cache
 from scorewright import jsontext
 from scorewright.scorers import code
 from scorewright.scorers.code import CodeDefinition
+from scorewright.scorers.contract import THREAD_VIEWS
 from scorewright.scorers.decision import DecisionDefinition
 from scorewright.scorers.judge import JudgeDefinition
 from scorewright.scorers.prompts.paths import Need
@@ -14,8 +15,6 @@ from scorewright.scorers.tuned import TunedDefinition
 ModelDefinition = JudgeDefinition | DecisionDefinition
 """Those that call a model over a connection, and so can cost money."""
 Definition = CodeDefinition | TunedDefinition | ModelDefinition
-
-THREAD_VIEWS = ("all_messages", "human_ai_pairs", "first_human_last_ai", "trajectory", "thread")
 
 KINDS: dict[str, type[Definition]] = {
     "code": CodeDefinition,

@@ -28,7 +28,8 @@ def export(
     from scorewright.cli.files import exporting, saved
 
     with client.connect() as server:
-        found = saved.read(server).evaluators
+        workspace = saved.read(server)
+    found = workspace.evaluators
     files = exporting.files(folder, [each.spec for each in found])
     if not force and (differing := [str(path) for path in files if path.exists()]):
         raise Conflict(f"These differ from the server: {', '.join(differing)}. Add --force to overwrite them.")
@@ -37,6 +38,8 @@ def export(
         path.write_text(text, "utf-8", newline="\n")
     for rule in (rule for each in found for rule in each.rules if rule["webhooks"]):
         output.note(f'The webhooks of "{rule["display_name"]}" on {finding.place(rule)} are secrets, and are left out.')
+    for rule in workspace.rules_without_evaluator:
+        output.note(f'The rule "{rule["display_name"]}" on {finding.place(rule)} has no evaluator, and is left out.')
     text = f"Exported {output.count(len(found), 'evaluator')} to {folder}, writing {output.count(len(files), 'file')}."
     output.result({"evaluators": len(found), "written": list(map(str, files))}, text, as_json=as_json)
 

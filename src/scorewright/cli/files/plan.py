@@ -15,6 +15,8 @@ from scorewright.cli.files.spec import Spec, Written
 from scorewright.cli.files.writer import Writer
 from scorewright.errors import Forbidden, Invalid, NotFound, did_you_mean
 
+_MUST_EXIST = {"dataset": "dataset", "add_to_dataset": "dataset", "add_to_annotation_queue": "annotation queue"}
+
 
 @dataclass(frozen=True)
 class Change:
@@ -53,16 +55,17 @@ def changes(client: Client, written: Sequence[Written], *, is_whole: bool) -> li
 
 
 def _projects(writer: Writer, written: Sequence[Written]) -> Iterator[Change]:
-    """A project may not have had a trace yet, and is made. A dataset must exist."""
+    """A project may not have had a trace yet, and is made. A dataset or a queue must exist."""
     missing = {}
     for each in written:
         for position, rule in enumerate(each.spec.rules):
             if rule.project and rule.project not in writer.project_ids:
                 missing[rule.project] = each.document.where("rules", position, "project")
-            for field, name in (("dataset", rule.dataset), ("add_to_dataset", rule.add_to_dataset)):
-                if name and name not in writer.dataset_ids:
+            for field, name in rule.model_dump(include=set(_MUST_EXIST), exclude_none=True).items():
+                known = writer.dataset_ids if _MUST_EXIST[field] == "dataset" else writer.queue_ids
+                if name not in known:
                     where = each.document.where("rules", position, field)
-                    raise NotFound(f'{where}: There is no dataset "{name}".{did_you_mean(name, writer.dataset_ids)}')
+                    raise NotFound(f'{where}: There is no {_MUST_EXIST[field]} "{name}".{did_you_mean(name, known)}')
     by_letters = {_letters(name): name for name in writer.project_ids}
     for name, where in missing.items():
         if near := by_letters.get(_letters(name)):

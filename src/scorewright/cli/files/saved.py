@@ -26,6 +26,7 @@ class Workspace:
     connections: dict[str, str]
     configs: dict[str, Record]
     """Feedback configurations, by key."""
+    rules_without_evaluator: list[Record]
 
 
 def read(client: Client) -> Workspace:
@@ -52,7 +53,7 @@ def read(client: Client) -> Workspace:
         if described.type == "tuned":
             described.metadata |= described.as_body()
         found.append(Saved(described, record, rules[record["id"]]))
-    return Workspace(found, connections, configs)
+    return Workspace(found, connections, configs, rules[None])
 
 
 def connection_names(client: Client) -> dict[str, str]:
@@ -78,5 +79,6 @@ def _rule(rule: Record) -> Rule:
         name=rule["display_name"],
         spend_limit_usd=rule["spend_limit"] and float(rule["spend_limit"]["limit_usd"]),
         add_to_dataset=rule["add_to_dataset_name"],
+        add_to_annotation_queue=rule["add_to_annotation_queue_name"],
         **fields,
     )

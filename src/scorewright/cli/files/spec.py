@@ -33,9 +33,11 @@ class Rule(BaseModel):
     is_enabled: bool = True
     add_to_dataset: str | None = None
     add_to_dataset_prefer_correction: bool = False
+    add_to_annotation_queue: str | None = None
     extend_only: bool = False
     extend_evaluator_trace_retention: bool = True
     extend_dataset_trace_retention: bool = False
+    extend_annotation_queue_trace_retention: bool = False
     extend_webhook_trace_retention: bool = False
 
     @field_validator("filter", "trace_filter", "tree_filter", "thread_filter")

@@ -26,6 +26,10 @@ class Writer:
     def dataset_ids(self) -> dict[str, str]:
         return {each["name"]: each["id"] for each in self._client.pages("/datasets")}
 
+    @cached_property
+    def queue_ids(self) -> dict[str, str]:
+        return {each["name"]: each["id"] for each in self._client.pages("/annotation-queues")}
+
     def check(self, spec: Spec) -> None:
         """Has the server load the definition as it would to save it."""
         if spec.type != "tuned":
@@ -70,12 +74,19 @@ class Writer:
             self._client.post("/feedback-configs", body | {"feedback_config": {"type": "continuous"}})
 
     def _body(self, rule: Rule) -> Fields:
-        body = rule.model_dump(exclude={"project", "dataset", "name", "spend_limit_usd", "add_to_dataset"})
+        body = rule.model_dump(
+            exclude={"project", "dataset", "name", "spend_limit_usd", "add_to_dataset", "add_to_annotation_queue"}
+        )
         if rule.dataset:
             del body["extend_evaluator_trace_retention"]
         limit = None if rule.spend_limit_usd is None else {"limit_usd": str(rule.spend_limit_usd)}
-        added_to = self.dataset_ids[rule.add_to_dataset] if rule.add_to_dataset else None
-        return body | {"display_name": rule.name, "spend_limit": limit, "add_to_dataset_id": added_to}
+        dataset, queue = rule.add_to_dataset, rule.add_to_annotation_queue
+        return body | {
+            "display_name": rule.name,
+            "spend_limit": limit,
+            "add_to_dataset_id": self.dataset_ids[dataset] if dataset else None,
+            "add_to_annotation_queue_id": self.queue_ids[queue] if queue else None,
+        }
 
 
 def _changed(old: Fields, new: Fields) -> Fields:

@@ -8,7 +8,9 @@ import sqlalchemy as sa
 from scorewright import clock, jsontext
 from scorewright.api.evaluators.trials import outcome_shape
 from scorewright.api.ingest import feedback_json, run_json
+from scorewright.api.rules.estimates import Draft
 from scorewright.api.services import Services
+from scorewright.cli.files.spec import Rule
 from scorewright.cli.runs import batches, exported, lines
 from scorewright.cli.runs.exported import Record
 from scorewright.cli.runs.trial import USUAL_LIMIT, Advance, Trial
@@ -16,17 +18,17 @@ from scorewright.cli.store import opening
 from scorewright.datasets import examples
 from scorewright.datasets import store as datasets
 from scorewright.datasets.examples import NewExample
+from scorewright.db import dialect_of
 from scorewright.engine import subjects, trials
 from scorewright.engine.subjects import Reading
 from scorewright.errors import Invalid
 from scorewright.evaluators.definitions import KINDS, Definition, ModelDefinition
+from scorewright.rules import coverage
 from scorewright.scorers.code import CodeDefinition
 from scorewright.scorers.contract import Outcome, Skipped, Subject
 from scorewright.spend.ledger import Account
-from scorewright.traces import ingest, queries
-from scorewright.traces.queries import RunQuery
+from scorewright.traces import ingest, projects, queries
 from scorewright.traces.run import Run
-from scorewright.traces.selection import Selection
 from scorewright.workspaces.access import Caller
 
 _RUNS_AT_ONCE = 500
@@ -41,7 +43,6 @@ def on_file(path: Path, trial: Trial, advance: Advance) -> list[Record]:
     fields = spec.definition | ({"connection": None, "model": None} if "connection" in spec.definition else {})
     definition = KINDS[spec.type].model_validate(fields)
     limit = trial.limit or (USUAL_LIMIT if isinstance(definition, ModelDefinition) else None)
-    selection = Selection.parse(rule.filter, rule.trace_filter, rule.tree_filter)
 
     async def test(services: Services, admin: Caller) -> list[Record]:
         if isinstance(definition, CodeDefinition):
@@ -50,8 +51,7 @@ def on_file(path: Path, trial: Trial, advance: Advance) -> list[Record]:
             except Invalid as error:
                 raise Invalid(f"{trial.where}: {error}") from None
         places, has_examples = _store(services, admin, path)
-        query = RunQuery(workspace_id=admin.workspace_id, selection=selection, is_root=bool(rule.group_by) or None)
-        found = services.db.query(_candidates, query, places, by_thread=bool(rule.group_by))[:limit]
+        found = services.db.commit(_candidates, admin.workspace_id, rule, places)[:limit]
         reading = Reading(definition, rule.include_extended_stats, has_examples, bool(rule.group_by))
         account = Account.for_tests(admin.workspace_id, "", spec.name)
         size = _CALLS_AT_ONCE if isinstance(definition, ModelDefinition) else _RUNS_AT_ONCE
@@ -117,12 +117,12 @@ def _store(services: Services, admin: Caller, path: Path) -> tuple[dict[str, str
     return places, has_examples
 
 
-def _candidates(conn: sa.Connection, query: RunQuery, places: dict[str, str], *, by_thread: bool) -> list[Run]:
-    """In the file's order. A thread is named by its last turn."""
-    found = [run for run in queries.matching(conn, query) if run.end_time is not None]
-    if by_thread:
-        found = list({run.thread_id: run for run in found if run.thread_id}.values())
-    by_id = {run.id: run for run in found}
+def _candidates(conn: sa.Connection, workspace_id: str, rule: Rule, places: dict[str, str]) -> list[Run]:
+    """What the rule would take, in the file's order. A thread is named by its last turn."""
+    project_id = projects.ids_by_name(conn, workspace_id, [projects.DEFAULT_NAME])[projects.DEFAULT_NAME]
+    settings = rule.model_dump(include={"filter", "trace_filter", "tree_filter", "thread_filter", "group_by"})
+    draft = Draft(session_id=project_id, **settings).rule(workspace_id, clock.now())
+    by_id = {run.id: run for run in queries.where(conn, *coverage.matches(draft, dialect_of(conn)))}
     return [by_id[run_id] for run_id in places if run_id in by_id]
 
 

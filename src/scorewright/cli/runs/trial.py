@@ -65,15 +65,15 @@ def on_server(client: Client, trial: Trial, advance: Advance) -> list[Record]:
 
 def _candidates(client: Client, rule: Rule) -> Iterator[Record]:
     """Newest first. A thread is named by its last turn."""
+    project_id = _project_id(client, rule)
     query = rule.model_dump(include={"filter", "trace_filter", "tree_filter"})
-    query |= {"session": [_project_id(client, rule)], "select": ["thread_id", "end_time"]}
-    if rule.group_by or not rule.project:
-        query["is_root"] = True
-    seen = {None}
-    for run in client.runs(query):
-        if run["end_time"] and not (rule.group_by and run["thread_id"] in seen):
-            seen.add(run["thread_id"])
-            yield run
+    if rule.group_by:
+        draft = query | {"session_id": project_id, "group_by": rule.group_by, "thread_filter": rule.thread_filter}
+        if not (last_turns := client.post("/runs/rules/estimate", draft)["recent_run_ids"]):
+            return
+        query = {"id": last_turns}
+    query |= {"session": [project_id], "select": ["end_time"], "is_root": None if rule.project else True}
+    yield from (run for run in client.runs(query) if run["end_time"])
 
 
 def _project_id(client: Client, rule: Rule) -> str:

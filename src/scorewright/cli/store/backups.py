@@ -22,7 +22,7 @@ def make(database: Path, target: Path, advance: Callable[[float, float], None]) 
         copy, archive = Path(name, DATABASE), Path(name, "archive")
         with folder.connected(database) as source, folder.connected(copy) as destination:
             # Within one read transaction the copy is a snapshot. Without, each live write would start it again.
-            source.execute("BEGIN")
+            source.executescript("BEGIN; SELECT count(*) FROM sqlite_schema")
             has_key = folder.has_own_key(source, database.parent)
             destination.execute("PRAGMA synchronous = OFF")
             source.backup(
