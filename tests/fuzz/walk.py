@@ -63,6 +63,10 @@ def populate(api):
     }
 
 
+def known_for(known, name):
+    return next((values for words, values in known.items() if re.search(words, name)), [])
+
+
 class Walk:
     def __init__(self, spec, known, seed):
         self._spec = spec
@@ -98,7 +102,7 @@ class Walk:
         schemas = {each["name"]: each["schema"] for each in operation.get("parameters", [])}
         for name in re.findall(r"\{(\w+)\}", template):
             made = self._made[template.partition(f"/{{{name}")[0]]
-            is_new = made and not self._known_for(name)
+            is_new = made and not known_for(self._known, name)
             parts["path"][name] = made[0] if is_new else self._value(schemas.get(name, {"type": "string"}), name)
         for each in operation.get("parameters", []):
             if each["in"] == "query" and (each.get("required") or self._takes(each["name"])):
@@ -137,9 +141,6 @@ class Walk:
     def _word(self):
         return f"w{self._random.randrange(10**6)}"
 
-    def _known_for(self, name):
-        return next((values for words, values in self._known.items() if re.search(words, name)), [])
-
     def _value(self, schema, name, depth=0):
         choose = self._random.choice
         if "$ref" in schema:
@@ -149,7 +150,7 @@ class Walk:
         if "enum" in schema or "const" in schema:
             return choose(schema.get("enum") or [schema["const"]])
         kind = schema.get("type")
-        if fitting := [each for each in self._known_for(name) if kind == ("string", "object")[isinstance(each, dict)]]:
+        if fitting := [each for each in known_for(self._known, name) if kind == ("string", "object")[isinstance(each, dict)]]:
             return choose(fitting)
         match kind:
             case "object" if "properties" in schema:

@@ -7,7 +7,7 @@ as calls end.
 import asyncio
 import itertools
 import logging
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Coroutine, Sequence
 from typing import Any
 
@@ -54,6 +54,7 @@ class Lanes:
         self._loaders = asyncio.Semaphore(_LOADERS)
         self._tasks: set[asyncio.Task[None]] = set()
         self._in_flight: defaultdict[Lane, set[Job]] = defaultdict(set)
+        self._unrecorded: Counter[Lane] = Counter()
         self._batch_sizes: dict[Lane, int] = {}
         self._connections: dict[str, Connection] = {}
 
@@ -69,6 +70,8 @@ class Lanes:
             return 0 if in_flight else most
         if (connection := self._connections.get(rule.id)) is None:
             return 0 if in_flight else 1
+        # Answers take turns with other machines' to be stored, and the next calls need not wait for that.
+        in_flight -= min(self._unrecorded[lane], 4 * connection.concurrency)
         if self._scorers.models.is_paused(connection) or in_flight > connection.concurrency:
             return 0
         # A few more than can be called at once, so that no slot stands empty while the next are leased.
@@ -170,7 +173,12 @@ class Lanes:
             # It may have been paid for, so trying again without end could cost without end.
             logger.exception('A job of the rule "%s" failed.', rule.name)
             outcome = Failed("The server failed; its log has the cause.")
-        await self._record_paid(rule, Result(job, run, outcome))
+        self._unrecorded[lane] += 1
+        try:
+            self._offer_room(lane, rule)
+            await self._record_paid(rule, Result(job, run, outcome))
+        finally:
+            self._unrecorded -= Counter([lane])
         self._forget(lane, rule, [job])
 
     async def _record_paid(self, rule: Rule, result: Result) -> None:
@@ -199,6 +207,9 @@ class Lanes:
         self._in_flight[lane].difference_update(ended)
         if not self._in_flight[lane]:
             del self._in_flight[lane]
+        self._offer_room(lane, rule)
+
+    def _offer_room(self, lane: Lane, rule: Rule) -> None:
         if self.room(lane, rule):
             self._on_room()
 
