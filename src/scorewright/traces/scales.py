@@ -10,6 +10,9 @@ import sqlalchemy as sa
 from scorewright import jsontext
 from scorewright.traces import feedback_configs
 
+REVIEW_SUFFIX = ".review"
+"""A reviewer's label for a key is stored under that key with this ending."""
+
 _GOOD_SHARE, _BAD_SHARE = 0.7, 0.3
 
 
@@ -47,12 +50,15 @@ class Scale:
 
 def scales(conn: sa.Connection, workspace_id: str, keys: Collection[str]) -> defaultdict[str, Scale]:
     found = defaultdict[str, Scale](Scale)
-    for stored in feedback_configs.find(conn, workspace_id, keys=keys) if keys else ():
+    asked = {key: key.removesuffix(REVIEW_SUFFIX) for key in keys}
+    for stored in feedback_configs.find(conn, workspace_id, keys={*keys, *asked.values()}) if keys else ():
         config, categories = stored.config, stored.config.get("categories") or ()
         values = [category["value"] for category in categories] or [0, 1]
         low, high = config.get("min", min(values)), config.get("max", max(values))
         labels = {category["label"]: category["value"] for category in categories if category.get("label")}
         found[stored.key] = Scale(low, high, stored.is_lower_score_better, labels)
+    for key, question in asked.items():
+        found.setdefault(key, found.get(question, Scale()))
     return found
 
 
