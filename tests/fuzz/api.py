@@ -40,7 +40,9 @@ def main(*options):
         command = [sys.executable, "-m", "schemathesis.cli", "run", f"{node.url}/openapi.json", "-H", "x-api-key: key"]
         command += [option for option in options if option != "--postgres"]
         # What the ids name must last until every other route has used it.
-        codes = [subprocess.call([*command, f"--{which}-method", "DELETE"], cwd=folder) for which in ("exclude", "include")]
+        codes = [
+            subprocess.call([*command, f"--{which}-method", "DELETE"], cwd=folder) for which in ("exclude", "include")
+        ]
         failures = {line["exception"] for line in node.log() if "exception" in line}
     print(*failures, sep="\n\n")
     sys.exit(max(*codes, bool(failures)))

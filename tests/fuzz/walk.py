@@ -150,7 +150,9 @@ class Walk:
         if "enum" in schema or "const" in schema:
             return choose(schema.get("enum") or [schema["const"]])
         kind = schema.get("type")
-        if fitting := [each for each in known_for(self._known, name) if kind == ("string", "object")[isinstance(each, dict)]]:
+        if fitting := [
+            each for each in known_for(self._known, name) if kind == ("string", "object")[isinstance(each, dict)]
+        ]:
             return choose(fitting)
         match kind:
             case "object" if "properties" in schema:
