@@ -18,7 +18,10 @@ from tests.support.postgres import postgres_server
 from tests.support.workspace import Api
 
 # A 501 names a part of LangSmith that is absent, and a 503 a model that cannot be reached.
-CHECKS = '[checks]\nenabled = false\nnot_a_server_error = {enabled = true, expected-statuses = ["2xx", "3xx", "4xx", 501, 503]}\n'
+CHECKS = """[checks]
+enabled = false
+not_a_server_error = {enabled = true, expected-statuses = ["2xx", "3xx", "4xx", 501, 503]}
+"""
 IDS = ("project_id", "dataset_id", "example_id", "evaluator_id", "rule_id", "run_id", "trace_id", "feedback_id")
 
 

@@ -1,7 +1,8 @@
 """A travel desk's agent, generated from grammars, to try the grouping on traces unlike the shop's.
 
 The judges write several sentences in a frame of their own, in three languages. Ratings run from 1 to 5, only some
-traces are rated, nothing in a trace's input gives its failure away, and errors come as JavaScript and Python print them.
+traces are rated, nothing in a trace's input gives its failure away, and errors come as JavaScript and Python
+print them.
 """
 
 import itertools
@@ -33,12 +34,14 @@ _GRAMMAR = {
     "accuracy:noise": "<opening> <agent> {is|seems|feels} {vague|curt|rambling|stilted|generic|hesitant|cluttered|dry}"
     "{| in places| near the end}. <closing>",
     "礼貌:fine": "{回答|客服}{语气友好|用词得体|很有耐心}，{符合要求|没有问题}。",
-    "礼貌:rude": "{回答|客服|助手}{语气生硬|态度傲慢|语气不耐烦}，{指责用户没有看说明|指责客户填错信息|责怪用户}{。|，很不礼貌。}",
+    "礼貌:rude": "{回答|客服|助手}{语气生硬|态度傲慢|语气不耐烦}，"
+    "{指责用户没有看说明|指责客户填错信息|责怪用户}{。|，很不礼貌。}",
     "礼貌:noise": "{缺少问候|称呼不当|略显啰嗦|表情过多|结尾仓促|过于正式|标点混乱}。",
     "vollständig:fine": "{Alle Fragen|Beide Anliegen} wurden {beantwortet|erledigt}.",
-    "vollständig:unfinished": "{Die Antwort|Der Text|Die Ausgabe} {bricht mitten im Satz ab|wurde mitten im Satz abgeschnitten"
-    "|ist abgeschnitten und endet nach <n> Zeichen}{.|, der Rest fehlt.}",
-    "vollständig:noise": "{Kein Hinweis auf Visa|Preis unklar|Zu allgemein|Hotel vergessen|Rückfrage nötig|Link defekt}.",
+    "vollständig:unfinished": "{Die Antwort|Der Text|Die Ausgabe} {bricht mitten im Satz ab"
+    "|wurde mitten im Satz abgeschnitten|ist abgeschnitten und endet nach <n> Zeichen}{.|, der Rest fehlt.}",
+    "vollständig:noise": "{Kein Hinweis auf Visa|Preis unklar|Zu allgemein|Hotel vergessen"
+    "|Rückfrage nötig|Link defekt}.",
     "error:undefined": "TypeError: Cannot read properties of undefined (reading '{seats|seats|fare}') for booking <id>"
     "\n    at hold (/app/dist/<id>.js:<n>:<n>)",
     "error:noise": 'Traceback (most recent call last):\n  File "/srv/<id>/desk.py", line <n>, in run\n    step()\n'
