@@ -13,11 +13,15 @@ from fastapi import APIRouter
 from scorewright import app
 from scorewright.api.services import Db, Editor, Viewer
 from scorewright.api.wire import Id, router
+from scorewright.insights.issues import schedule
 from scorewright.traces.tables import projects, runs
 from tests.people.walk.calls import pages_of, routes_of
 from tests.people.walk.walker import Walker
 from tests.support.provider import MockProvider
 from tests.support.receiver import Receiver
+
+# Both databases get the same queries, and the walk makes thousands of requests.
+pytestmark = pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
 
 careless, careless_pages = router("Careless", "/careless"), APIRouter(prefix="/projects/careless/page")
 
@@ -37,7 +41,7 @@ def count_by_filter(db: Db, caller: Viewer, session: Id | None = None) -> int:
 
 
 @careless.get("/all")
-def list_all(db: Db, caller: Viewer) -> list[str]:
+def list_all(db: Db, caller: Viewer) -> list[str | None]:
     return db.query(lambda conn: conn.scalars(sa.select(runs.c.name)).all())
 
 
@@ -63,6 +67,8 @@ def walking(backend, start_server, join):
 
     with (
         mock.patch.object(app, "create", create_with_careless_routes),
+        # A scheduled scan for issues would change pages and rows that the walk compares.
+        mock.patch.object(schedule, "step", return_value=False),
         start_server(webhook_private_hosts="127.0.0.1") as server,
         MockProvider() as provider,
         Receiver() as receiver,

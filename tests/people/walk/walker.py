@@ -69,9 +69,13 @@ class Walker:
         for call in route.views():
             self._check_works(route, call, self._own)
         for call, foreign in route.probes():
-            unknown = self._probe(route, call, foreign, self._unknown_ids(), self._own)
-            reply = self._intrude(route, call, foreign, self._own)
-            if _PASSING.sub("", reply.text) != _PASSING.sub("", unknown.text):
+            # A page may change between the two calls, as when a minute ends. A leak shows each time.
+            for _ in range(2):
+                unknown = self._probe(route, call, foreign, self._unknown_ids(), self._own)
+                reply = self._intrude(route, call, foreign, self._own)
+                if _PASSING.sub("", reply.text) == _PASSING.sub("", unknown.text):
+                    break
+            else:
                 self._note(route, reply, "answers otherwise for another workspace's id than for an unknown one")
 
     def _check_write(self, route):
