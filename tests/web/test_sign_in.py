@@ -47,6 +47,13 @@ def test_a_shared_path_is_a_page_for_browsers_and_the_api_for_scripts(ws, visito
     assert member.get("/nowhere").status_code == 404
 
 
+def test_a_chat_programs_preview_does_not_use_a_link_up(ws, visitor):
+    link = link_for(ws)
+    for agent in ("Slackbot-LinkExpanding 1.0", "Mozilla/5.0 SkypeUriPreview Preview/0.5", "WhatsApp/2"):
+        assert "set-cookie" not in visitor.get(link, headers={"User-Agent": agent}).headers
+    assert "set-cookie" in visitor.get(link).headers
+
+
 def test_a_link_works_once_and_expires(ws, visitor):
     link, stale = link_for(ws), link_for(ws)
     cookie = visitor.get(link, headers={"X-Forwarded-Proto": "https"}).headers["set-cookie"]

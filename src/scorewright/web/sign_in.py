@@ -21,6 +21,8 @@ Next = Annotated[str, Query(alias="next")]
 _HOME = "/evaluators"
 # Browsers read a backslash as a slash and drop tabs and newlines, which would all let "//host" through.
 _LOCAL_PATH = re.compile(r"/(?!/)[^\\\x00-\x20]*")
+# Chat programs fetch each link that is pasted, to show a preview, and say so in their User-Agent.
+_PREVIEWER = re.compile(r"bot\b|preview|externalhit|whatsapp", re.IGNORECASE)
 _MAX_FORM_BYTES = 16 * 1024
 
 
@@ -65,6 +67,8 @@ def by_password(request: Request, db: Db, fields: OwnForm, target: Next = "") ->
 
 @routes.get("/login/{link_token}")
 def by_link(link_token: str, request: Request, db: Db, target: Next = "") -> Response:
+    if _PREVIEWER.search(request.headers.get("user-agent", "")):
+        return _form(request, target, problem="This looks like a link preview. Open the link in a browser to use it.")
     try:
         return enter(request, db.commit(sign_ins.use_link, link_token), target)
     except Unauthenticated as error:
