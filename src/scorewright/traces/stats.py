@@ -1,25 +1,24 @@
 """Statistics over any set of runs."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import sqlalchemy as sa
 
-from scorewright import clock
+from scorewright import clock, jsontext
 from scorewright.db import dialect_of
+from scorewright.db.dialect import Condition
 from scorewright.traces import ancestry, feedback_stats, usage
 from scorewright.traces.queries import RunQuery
-from scorewright.traces.run import Run
+from scorewright.traces.run import Run, Usage
 from scorewright.traces.selection import Selection
 from scorewright.traces.tables import feedback, runs
 
 
 def of_query(conn: sa.Connection, query: RunQuery) -> dict[str, Any]:
     conditions = query.conditions(dialect_of(conn))
-    rows = conn.execution_options(yield_per=2000).execute(runs.select().where(*conditions))
-    summary = of_runs(Run(*row) for row in rows)
     on_these_runs = feedback.c.run_seq.in_(sa.select(runs.c.seq).where(*conditions))
-    return summary | {"feedback_stats": feedback_stats.where(conn, on_these_runs)}
+    return _where(conn, conditions) | {"feedback_stats": feedback_stats.where(conn, on_these_runs)}
 
 
 def of_project(
@@ -29,7 +28,6 @@ def of_project(
     selection = Selection.parse(filter)
     traces = RunQuery(workspace_id=workspace_id, project_ids=[project_id], is_root=True, selection=selection)
     conditions = traces.during(started_from, None).conditions(dialect_of(conn))
-    rows = conn.execution_options(yield_per=2000).execute(runs.select().where(*conditions))
     in_project = feedback.c.project_id == project_id
     on_project = feedback.c.run_seq.is_(None) & feedback.c.thread_id.is_(None)
     on_traces = ~on_project
@@ -37,70 +35,98 @@ def of_project(
         member = runs.alias()
         in_traces = member.c.trace_id.in_(sa.select(runs.c.trace_id).where(*conditions))
         on_traces = feedback.c.run_seq.in_(sa.select(member.c.seq).where(in_traces))
-    return of_runs(Run(*row) for row in rows) | {
+    return _where(conn, conditions) | {
         "feedback_stats": feedback_stats.where(conn, in_project, on_traces),
         "session_feedback_stats": feedback_stats.where(conn, in_project, on_project),
     }
 
 
-def of_runs(found: Iterable[Run]) -> dict[str, Any]:
-    starts, ends, latencies, first_tokens, tokens = [], [], [], [], []
-    errors = 0
-    used = _UsedOnce()
-    for run in found:
-        start = run.start_time or 0
-        starts.append(start)
-        tokens.append(run.total_tokens)
-        errors += run.status == "error"
-        used.add(run)
-        if run.end_time is not None:
-            ends.append(run.end_time)
-            latencies.append((run.end_time - start) / clock.SECOND)
-        if run.first_token_time is not None:
-            first_tokens.append((run.first_token_time - start) / clock.SECOND)
+def of_roots(roots: Sequence[Run]) -> dict[str, Any]:
+    """For traces that are already loaded."""
+    starts = [run.start_time or 0 for run in roots]
+    return _shown(
+        errors=sum(run.status == "error" for run in roots),
+        first_start=min(starts, default=None),
+        last_start=max(starts, default=None),
+        last_end=max((run.end_time for run in roots if run.end_time is not None), default=None),
+        latencies=[run.end_time - at for run, at in zip(roots, starts, strict=True) if run.end_time is not None],
+        first_tokens=[run.first_token_time - at for run, at in zip(roots, starts, strict=True) if run.first_token_time],
+        tokens=[run.total_tokens for run in roots],
+        used=usage.add(map(usage.total, roots)),
+    )
+
+
+def _where(conn: sa.Connection, conditions: Sequence[Condition]) -> dict[str, Any]:
+    """One pass gives each series as one JSON array. Fetched as rows, they would take five times as long."""
+    start, is_root = runs.c.start_time, runs.c.parent_run_id.is_(None)
+    own, below = runs.c.own_usage, runs.c.child_usage
+    is_plain_root = is_root & (own.is_(None) | below.is_(None))
+    series = (runs.c.end_time - start, runs.c.first_token_time - start, runs.c.total_tokens)
+    query = sa.select(
+        sa.func.count().filter(runs.c.status == "error"),
+        *(sa.func.min(start), sa.func.max(start), sa.func.max(runs.c.end_time)),
+        sa.func.count(sa.func.coalesce(own, below)).filter(~is_plain_root),
+        *map(_listed, (*series, sa.case((is_plain_root, sa.func.coalesce(own, below))))),
+    )
+    errors, first_start, last_start, last_end, others, *lists = conn.execute(query.where(*conditions)).one()
+    latencies, first_tokens, tokens, used = (jsontext.restore(f"[{each or ''}]") for each in lists)
+    if others:
+        used += map(usage.total, _topmost(conn, conditions, ~is_plain_root))
+    return _shown(errors, first_start, last_start, last_end, latencies, first_tokens, tokens, usage.add(used))
+
+
+def _listed(values: sa.ColumnElement[Any]) -> sa.ColumnElement[str]:
+    return sa.func.aggregate_strings(sa.cast(values, sa.Text), ",")
+
+
+def _topmost(conn: sa.Connection, conditions: Sequence[Condition], is_wanted: Condition) -> Iterator[Run]:
+    """The runs with usage that have no ancestor in the set, since an ancestor's usage includes theirs."""
+    is_parent = runs.c.child_usage.is_not(None)
+    roots = sa.select(runs.c.trace_id).where(*conditions, runs.c.parent_run_id.is_(None), is_parent).subquery()
+    under_root = (roots.c.trace_id == runs.c.trace_id) & runs.c.parent_run_id.is_not(None)
+    columns = (runs.c[name] for name in ("id", "parent_run_id", "dotted_order", "run_type", "own_usage", "child_usage"))
+    query = sa.select(*columns).outerjoin(roots, under_root)
+    query = query.where(*conditions, is_wanted, is_parent | runs.c.own_usage.is_not(None), roots.c.trace_id.is_(None))
+    found = [
+        Run(0, run_id, "", parent_run_id=parent, dotted_order=order, run_type=kind, own_usage=own, child_usage=below)
+        for run_id, parent, order, kind, own, below in conn.execute(query).all()
+    ]
+    parents = {run.id for run in found if run.child_usage}
+    return (run for run in found if not parents or parents.isdisjoint(ancestry.ancestor_ids(run)))
+
+
+def _shown(
+    errors: int,
+    first_start: int | None,
+    last_start: int | None,
+    last_end: int | None,
+    latencies: list[int],
+    first_tokens: list[int],
+    tokens: list[int],
+    used: Usage,
+) -> dict[str, Any]:
     for each in (latencies, first_tokens, tokens):
         each.sort()
     return {
-        "run_count": len(starts),
+        "run_count": len(tokens),
         "error_count": errors,
-        "error_rate": errors / len(starts) if starts else None,
-        "streaming_rate": min(len(first_tokens) / len(ends), 1) if ends else None,
-        "first_run_start_time": clock.to_datetime(min(starts, default=None)),
-        "last_run_start_time": clock.to_datetime(max(starts, default=None)),
-        "last_run_end_time": clock.to_datetime(max(ends, default=None)),
-        "latency_p50": _quantile(latencies, 0.5),
-        "latency_p99": _quantile(latencies, 0.99),
-        "first_token_p50": _quantile(first_tokens, 0.5),
-        "first_token_p99": _quantile(first_tokens, 0.99),
+        "error_rate": errors / len(tokens) if tokens else None,
+        "streaming_rate": min(len(first_tokens) / len(latencies), 1) if latencies else None,
+        "first_run_start_time": clock.to_datetime(first_start),
+        "last_run_start_time": clock.to_datetime(last_start),
+        "last_run_end_time": clock.to_datetime(last_end),
+        "latency_p50": _quantile(latencies, 0.5, clock.SECOND),
+        "latency_p99": _quantile(latencies, 0.99, clock.SECOND),
+        "first_token_p50": _quantile(first_tokens, 0.5, clock.SECOND),
+        "first_token_p99": _quantile(first_tokens, 0.99, clock.SECOND),
         "median_tokens": round(_quantile(tokens, 0.5) or 0),
-        **usage.fields(used.total()),
+        **usage.fields(used),
     }
 
 
-class _UsedOnce:
-    """Sums usage, leaving out each run whose ancestor is in the set too, since that one includes it."""
-
-    def __init__(self) -> None:
-        self._of_roots: dict[str, int] = {}
-        self._parents: set[str] = set()
-        self._others: list[Run] = []
-
-    def add(self, run: Run) -> None:
-        if run.child_usage:
-            self._parents.add(run.id)
-        if run.parent_run_id is None:
-            self._of_roots = usage.add([self._of_roots, usage.total(run)])
-        elif (run.own_usage or run.child_usage) and run.parent_run_id not in self._parents:
-            self._others.append(run)
-
-    def total(self) -> dict[str, int]:
-        topmost = (run for run in self._others if self._parents.isdisjoint(ancestry.ancestor_ids(run)))
-        return usage.add([self._of_roots, usage.add(map(usage.total, topmost))])
-
-
-def _quantile(ordered: Sequence[float], share: float) -> float | None:
+def _quantile(ordered: Sequence[int], share: float, unit: int = 1) -> float | None:
     if not ordered:
         return None
     index, fraction = divmod((len(ordered) - 1) * share, 1)
     low, high = ordered[int(index)], ordered[min(int(index) + 1, len(ordered) - 1)]
-    return low + (high - low) * fraction
+    return (low + (high - low) * fraction) / unit

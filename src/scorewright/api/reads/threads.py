@@ -145,7 +145,7 @@ def thread_stats(
         roots = queries.matching(conn, query)
         if not roots and not queries.matching(conn, replace(query, selection=Selection())):
             raise NotFound(f'The project has no thread "{thread_id[:100]}".')
-        summary = stats.of_runs(roots)
+        summary = stats.of_roots(roots)
         available = {
             "turns": summary["run_count"],
             "first_start_time": summary["first_run_start_time"],
@@ -167,7 +167,7 @@ def _turns_of(workspace_id: str, project_id: str, thread_id: str, selection: Sel
 def _summary(
     conn: sa.Connection, project_id: str, thread_id: str, roots: Sequence[Run], links: Signer
 ) -> dict[str, Any]:
-    summary = stats.of_runs(roots)
+    summary = stats.of_roots(roots)
     failed = [root for root in roots if root.status == "error"]
 
     def preview(run: Run, name: str) -> Any:
@@ -198,7 +198,7 @@ def _summary(
 
 
 def _totals(conn: sa.Connection, body: ThreadTotals, found: dict[str, list[Run]]) -> dict[str, Any]:
-    summary = stats.of_runs(root for roots in found.values() for root in roots)
+    summary = stats.of_roots([root for roots in found.values() for root in roots])
     available = {
         "thread_count": len(found),
         "trace_count": summary["run_count"],
