@@ -85,7 +85,7 @@ async def scoring(services: Services) -> AsyncIterator[None]:
             courier.running(),
             housekeeping.running(services.db),
             background.running(services.db, services.scorers, services.secret_key, services.settings),
-            Engine(services.db, services.scorers, services.settings).running(),
+            Engine(services.db, services.scorers, services.settings, services.pace).running(),
         ):
             yield
     finally:

@@ -261,3 +261,9 @@ def test_many_metadata_rules_each_take_exactly_their_own_runs(ws):
     runs = [make_run(extra={"metadata": metadata}) for metadata, _ in cases]
     ws.send(*runs)
     assert [set(ws.scores(run)) for run in runs] == [keys for _, keys in cases]
+
+
+def test_a_flood_of_runs_that_never_ends_does_not_stop_scoring(ws):
+    ws.rule(LENGTH)
+    with ws.server.services.pace.storing(10_000):
+        assert ws.scores(ws.add_run(outputs={"answer": "four"})) == {"length": 4}

@@ -1,13 +1,14 @@
 """What routes are given: the server's shared parts, and the caller with a checked role."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated
 
 from fastapi import Depends, Request
 
 from scorewright.batching import Batcher
 from scorewright.db import Database
+from scorewright.engine.pace import Pace
 from scorewright.engine.scorers import Scorers
 from scorewright.settings import Settings
 from scorewright.traces.ingest import Batch
@@ -23,6 +24,7 @@ class Services:
     secret_key: SecretKey
     scorers: Scorers
     ingest: Batcher[Batch, list[Rejection]]
+    pace: Pace = field(default_factory=Pace)
 
     def public_url(self, request: Request, path: str) -> str:
         """For a link that leaves this browser."""

@@ -7,6 +7,7 @@ as calls end.
 import asyncio
 import itertools
 import logging
+import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Coroutine, Sequence
 from typing import Any
@@ -16,6 +17,7 @@ import sqlalchemy as sa
 from scorewright.batching import Batcher
 from scorewright.db import Database
 from scorewright.engine import recording, subjects
+from scorewright.engine.pace import GENTLE_BATCH, Pace
 from scorewright.engine.recording import Result
 from scorewright.engine.scorers import Scorers
 from scorewright.errors import Invalid, Outage, Unavailable
@@ -32,6 +34,7 @@ from scorewright.spend.ledger import Account
 from scorewright.traces.run import Run
 
 _MAX_BATCH = 500
+_LONGEST_REST_SECONDS = 0.05
 _MAX_RETRY_SECONDS = 300
 _OUTAGE_POLL_SECONDS = 0.25
 # A call that times out may be billed, so it is tried only this often. The waits outlast a provider's bad day.
@@ -45,8 +48,9 @@ logger = logging.getLogger(__name__)
 
 
 class Lanes:
-    def __init__(self, db: Database, scorers: Scorers, on_room: Callable[[], None]) -> None:
+    def __init__(self, db: Database, scorers: Scorers, pace: Pace, on_room: Callable[[], None]) -> None:
         self._db = db
+        self._pace = pace
         self._scorers = scorers
         self._on_room = on_room
         self._recorder = Batcher(self._record, max_items=500)
@@ -66,6 +70,8 @@ class Lanes:
         """How many more jobs the lane can take now."""
         in_flight = len(self._in_flight.get(lane, ()))
         most = self._batch_sizes.get(lane, _MAX_BATCH)
+        if self._is_gentle(lane):
+            most = min(most, GENTLE_BATCH)
         if rule.model_definition is None:
             return 0 if in_flight else most
         if (connection := self._connections.get(rule.id)) is None:
@@ -78,6 +84,8 @@ class Lanes:
         return min(most, connection.concurrency + connection.concurrency // 4 + 1 - in_flight)
 
     def start(self, lane: Lane, rule: Rule, leased: Sequence[Job]) -> None:
+        if not lane[1]:
+            self._pace.note_live_work()
         self._in_flight[lane].update(leased)
         self._spawn(lane, rule, leased, (self._work if rule.evaluator else self._act)(lane, rule, leased))
 
@@ -91,6 +99,9 @@ class Lanes:
                 task.cancel()
             await asyncio.gather(*self._tasks, return_exceptions=True)
             await self._releaser.submit((unfinished, 0, None))
+
+    def _is_gentle(self, lane: Lane) -> bool:
+        return lane[1] and self._pace.has_live_work
 
     def _spawn(self, lane: Lane, rule: Rule, leased: Sequence[Job], work: Coroutine[Any, Any, None]) -> None:
         task = asyncio.create_task(self._guarded(lane, rule, leased, work))
@@ -117,6 +128,7 @@ class Lanes:
             self._forget(lane, rule, leased)
 
     async def _work(self, lane: Lane, rule: Rule, leased: Sequence[Job]) -> None:
+        started = time.monotonic()
         async with self._loaders:
             model, loaded = await asyncio.to_thread(self._db.query, self._load, rule, leased)
         results = [Result(job, run, subject) for job, run, subject in loaded if isinstance(subject, Skipped)]
@@ -143,6 +155,8 @@ class Lanes:
             await self._releaser.submit((rest, 0, None))
         elif (size := self._batch_sizes.pop(lane, _MAX_BATCH) * 2) < _MAX_BATCH:
             self._batch_sizes[lane] = size
+        if self._is_gentle(lane) and not called:
+            await asyncio.sleep(min(time.monotonic() - started, _LONGEST_REST_SECONDS))
         self._forget(lane, rule, rest)
 
     async def _act(self, lane: Lane, rule: Rule, leased: Sequence[Job]) -> None:

@@ -13,6 +13,7 @@ from scorewright.composites.keeper import Keeper
 from scorewright.db import Database
 from scorewright.engine.lanes import Lanes
 from scorewright.engine.matching import Matcher
+from scorewright.engine.pace import Pace
 from scorewright.engine.scorers import Scorers
 from scorewright.engine.thread_matching import ThreadMatcher
 from scorewright.errors import NotFound, Unavailable
@@ -38,13 +39,14 @@ class _Step:
 
 
 class Engine:
-    def __init__(self, db: Database, scorers: Scorers, settings: Settings) -> None:
+    def __init__(self, db: Database, scorers: Scorers, settings: Settings, pace: Pace) -> None:
         self._db = db
+        self._pace = pace
         self._settings = settings
         self._cashier = scorers.cashier
         self._woken = asyncio.Event()
         self._is_stopping = False
-        self._lanes = Lanes(db, scorers, self._woken.set)
+        self._lanes = Lanes(db, scorers, pace, self._woken.set)
         self._stamp: object = None
         self._rules: dict[str, Rule] = {}
         self._matcher = Matcher([], 0)
@@ -101,17 +103,21 @@ class Engine:
         return step.wait_seconds
 
     def _plan(self, conn: sa.Connection) -> _Step:
-        claimed = changes.claim(conn)
+        gathering_seconds = self._pace.seconds_until_matching()
+        claimed = [] if gathering_seconds else changes.claim(conn)
         # Read after the claim, the rules include any that was attached before a claimed change was made.
         if (stamp := rules.stamp(conn)) != self._stamp:
             self._rules = {rule.id: rule for rule in rules.enabled(conn)}
             self._matcher = Matcher(self._rules.values(), self._settings.trace_quiet_seconds)
             self._thread_matcher = ThreadMatcher(self._rules.values(), self._settings.thread_idle_seconds)
             self._stamp = stamp
-        has_more = self._matcher.match_changes(conn, claimed)
-        next_quiet_at = self._matcher.match_quiet_traces(conn)
-        self._thread_matcher.note_activity(conn, claimed)
-        has_more |= self._thread_matcher.match_idle_threads(conn)
+        has_more, next_quiet_at = False, None
+        # While changes gather, a trace or a thread that looks quiet may not be.
+        if not gathering_seconds:
+            has_more = self._matcher.match_changes(conn, claimed)
+            next_quiet_at = self._matcher.match_quiet_traces(conn)
+            self._thread_matcher.note_activity(conn, claimed)
+            has_more |= self._thread_matcher.match_idle_threads(conn)
         has_fed, spent_rules = backfills.advance(conn, self._rules, self._settings.trace_quiet_seconds)
         has_more |= self._composites.step(conn, claimed)
 
@@ -122,7 +128,7 @@ class Engine:
             if rule and room and (batch := jobs.lease(conn, lane, room, self._settings.lease_seconds)):
                 leased.append((lane, rule, batch))
 
-        wait_seconds = 0 if has_more or has_fed else _POLL_SECONDS
+        wait_seconds = 0 if has_more or has_fed else gathering_seconds or _POLL_SECONDS
         if next_quiet_at is not None:
             wait_seconds = min(wait_seconds, max((next_quiet_at - clock.now()) / clock.SECOND, 0.01))
         return _Step(leased, spent_rules, wait_seconds)

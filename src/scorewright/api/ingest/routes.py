@@ -60,7 +60,8 @@ async def ingest_otlp(request: Request, server: Server, caller: Editor) -> Respo
 
 async def _store(request: Request, server: Services, read: Callable[[bytes], Batch]) -> list[Rejection]:
     batch = await asyncio.to_thread(read, await bodies.read(request))
-    rejections = await server.ingest.submit(batch)
+    with server.pace.storing(len(batch.updates)):
+        rejections = await server.ingest.submit(batch)
     if rejections:
         logger.warning("Refused %d items of a request. The first: %r", len(rejections), _named(rejections[:1]))
     return rejections

@@ -1,0 +1,48 @@
+"""Sharing one interpreter and one writer between ingest, live scoring and backfills.
+
+A batch costs about as much for one run as for twenty. So under a flood of runs the engine matches seldom, in large
+batches, and beside live runs a backfill takes small ones with rests between.
+"""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+GENTLE_BATCH = 100
+GATHER_SECONDS = 1
+
+_FLOOD_RUNS = 100
+_LULL_SECONDS = 0.03
+_LIVE_SECONDS = 1
+
+
+class Pace:
+    def __init__(self) -> None:
+        self._unstored = 0
+        self._flooded_at = self._matched_at = self._live_at = float("-inf")
+
+    @contextmanager
+    def storing(self, runs: int) -> Iterator[None]:
+        self._unstored += runs
+        try:
+            yield
+        finally:
+            if self._unstored > _FLOOD_RUNS:
+                self._flooded_at = time.monotonic()
+            self._unstored -= runs
+
+    def seconds_until_matching(self) -> float:
+        """How long to wait before asking again, or 0 to match now."""
+        now = time.monotonic()
+        is_flooded = self._unstored > _FLOOD_RUNS or now < self._flooded_at + _LULL_SECONDS
+        if is_flooded and now < self._matched_at + GATHER_SECONDS:
+            return _LULL_SECONDS
+        self._matched_at = now
+        return 0
+
+    def note_live_work(self) -> None:
+        self._live_at = time.monotonic()
+
+    @property
+    def has_live_work(self) -> bool:
+        return time.monotonic() < self._live_at + _LIVE_SECONDS
