@@ -20,7 +20,7 @@ def test_a_key_is_shown_once_works_and_can_be_revoked(page, ws):
 
     page.keyboard.press("Escape")
     row = page.get_by_role("row", name="生产")
-    expect(row).to_contain_text("in 29d")
+    expect(row).to_contain_text("in 30d")
     assert key not in page.content()
     row.get_by_role("button", name="Revoke").click()
     page.get_by_role("alertdialog").get_by_role("button", name="Revoke").click()

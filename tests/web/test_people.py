@@ -48,6 +48,7 @@ def test_someone_is_invited_joins_is_promoted_and_is_removed(page, browser, ws):
     page.get_by_label("Kind").select_option("member")
     expect(page.get_by_role("row")).to_have_count(4)
     expect(page.get_by_role("row").filter(has_text="Changed member")).to_contain_text("viewer → editor")
+    expect(page.get_by_text("Removed member Zoë")).to_be_visible()
 
 
 def test_a_workspace_is_added_given_a_service_key_and_deleted(page, ws, server):

@@ -57,7 +57,8 @@ def ago(moment: int | datetime) -> str:
     elapsed = clock.now() - _instant(moment)
     for unit, span in _SPANS:
         if count := abs(elapsed) // span:
-            return f"{count}{unit} ago" if elapsed > 0 else f"in {count}{unit}"
+            # Rounded, or a key just made for 30 days would say 29.
+            return f"{count}{unit} ago" if elapsed > 0 else f"in {round(-elapsed / span)}{unit}"
     return "just now"
 
 
