@@ -14,6 +14,15 @@ class Generated:
     """What was planted, by trace id."""
 
 
+@dataclass
+class Mark:
+    rank: int
+    purity: float
+    """The share of the issue's traces that are of the kind."""
+    recall: float
+    """The share of the kind's traces that are in the issue."""
+
+
 def send(api, made):
     for start in range(0, len(made.runs), 2000):
         api.send(*made.runs[start : start + 2000])
@@ -29,10 +38,10 @@ def scan(api, project="shop"):
 
 
 def mark(issues, made):
-    """For each planted kind in the top eight, the purity of its largest issue, and the share of it that this holds."""
+    """Each planted kind's largest issue among the top eight."""
     planted, marks = Counter(made.kinds.values()), {}
-    for issue in sorted(issues[:8], key=lambda issue: issue["trace_count"]):
+    for rank, issue in sorted(enumerate(issues[:8], 1), key=lambda ranked: ranked[1]["trace_count"]):
         [(kind, count)] = Counter(made.kinds[each] for each in issue["trace_ids"]).most_common(1)
         if kind:
-            marks[kind] = (count / len(issue["trace_ids"]), count / planted[kind])
+            marks[kind] = Mark(rank, count / len(issue["trace_ids"]), count / planted[kind])
     return marks

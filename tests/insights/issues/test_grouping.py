@@ -31,7 +31,7 @@ def project_of(ws, count, describe):
             made.feedback.append({"id": new_id(), "run_id": root["id"], "key": key, "score": score, "comment": comment})
     planting.send(ws, made)
     found = planting.scan(ws)
-    return found, planting.mark(found, made)
+    return found, {kind: (mark.purity, mark.recall) for kind, mark in planting.mark(found, made).items()}
 
 
 @on_one_database
@@ -40,13 +40,13 @@ def test_five_planted_kinds_are_in_the_top_eight_and_pure(ws, generator):
     made = planting.send(ws, generator.generate(5000))
     marks = planting.mark(planting.scan(ws), made)
     assert marks.keys() == generator.SHARES.keys()
-    assert all(purity >= 0.8 and coverage >= 0.4 for purity, coverage in marks.values()), marks
+    assert all(mark.purity >= 0.8 and mark.recall >= 0.4 for mark in marks.values()), marks
 
 
 @on_one_database
 @pytest.mark.parametrize("generator", [shop, travel])
 def test_a_healthy_project_has_no_issue(ws, generator):
-    planting.send(ws, generator.generate(1500, {}))
+    planting.send(ws, generator.generate(5000, {}))
     assert planting.scan(ws) == []
     assert ws.get("/platform/issues/scan", session_id=ws.project())["failing_traces"] > 50
 

@@ -4,7 +4,7 @@ import langsmith
 import pytest
 
 from scorewright.insights import background
-from scorewright.insights.issues.tables import evidence, issues, names
+from scorewright.insights.issues.tables import evidence, issues, names, scans
 from tests.insights.issues import planting
 from tests.insights.issues.planting import Generated, scan
 from tests.support import judging
@@ -133,7 +133,11 @@ def test_scans_that_race_open_one_issue(ws):
 
 def test_a_project_is_scanned_unasked(ws, advance):
     add_errors(ws, 5)
-    wait_until(lambda: advance(minutes=11) or ws.get(ISSUES))
+    enrolled = scans.select().where(scans.c.project_id == ws.project())
+    wait_until(lambda: ws.server.db.query(lambda conn: conn.execute(enrolled).all()))
+    assert ws.get(ISSUES) == []
+    advance(minutes=11)
+    assert [issue["trace_count"] for issue in wait_until(lambda: ws.get(ISSUES))] == [5]
 
 
 def test_the_sdk_lists_filters_and_retrieves_issues(ws, client):

@@ -19,8 +19,9 @@ def scan(db: Database, connections: Connections, project: Project) -> bool:
 
 def step(db: Database, connections: Connections) -> bool:
     """Scan one project that is due, if anything has happened in it. Returns whether there may be another."""
+    # First, or a server on which some scan is always due would never reach its new projects.
+    watches.enrol(db)
     if (watch := watches.take(db, scans.c.due_at, watches.INTERVAL)) is None:
-        watches.enrol(db)
         return False
     with db.read() as conn:
         found = projects.find(conn, watch.workspace_id, project_ids=[watch.project_id], is_experiment=False)

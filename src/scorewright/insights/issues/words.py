@@ -15,7 +15,7 @@ _HANGUL = re.compile("[\uac00-\ud7a3]")
 _ENDING = re.compile(r"(?<=...)(ing|ed|es|e|s|ly)$")
 _STEM_LETTERS = 6
 
-# Grammar, and what a judge writes whatever went wrong.
+# Grammar, what a judge writes whatever went wrong, and where in the text it went wrong.
 _FILLER = """
 about after again all also and any are because been before being both but can cannot could did didn does doesn
 don for from had has have her here his how however instead into isn its just more most much never none nor not off
@@ -25,8 +25,9 @@ will with without would yet you your
 agent answer assistant bot customer model output question reply replies request response user
 appear ask asked give gave given make made provide said say says seem state feel look sound
 bad better bit fail failure fine good incorrect issue judge little low minor okay overall poor problem quite reason
-perhaps maybe marginal borderline generally place
+perhaps maybe marginal borderline generally
 score slight somewhat verdict wrong
+beginning end middle near part place start throughout towards
 aber auch auf aus bei das dem den der des die ein eine einen einer für ist mit nicht sich und von wird antwort
 aux avec dans des est les par pas pour que qui sur une réponse
 con del las los para por una uma não com che non per della respuesta resposta risposta
