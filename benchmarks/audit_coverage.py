@@ -1,10 +1,11 @@
 """How often an audit's 95% interval holds the true rate, by seeded simulation, and on texts that people labelled."""
 
 import argparse
-import random
 import tempfile
 from itertools import product
 from pathlib import Path
+
+from numpy.random import default_rng
 
 from tests.support.audit_trials import population, simulate
 
@@ -21,7 +22,7 @@ def table(title, columns, rows):
 
 
 def grid(trials):
-    rng = random.Random(0)
+    rng = default_rng(0)
     found = {
         (judge, rate, labels): simulate(rng, [(population(rate, *_JUDGES[judge]), labels)], trials)
         for judge, rate, labels in product(_JUDGES, _RATES, _LABELS)
@@ -42,7 +43,7 @@ def grid(trials):
 
 def summaries(title, cases, trials):
     def row(name, stages, *skips):
-        found = simulate(random.Random(0), stages, trials, *skips)
+        found = simulate(default_rng(0), stages, trials, *skips)
         points = (f"{found.raw_error * 100:+.1f}", f"{found.error * 100:+.1f}")
         widths = (f"{found.width * 100:.1f}", f"{found.width_from_labels * 100:.1f}")
         return [name, f"{found.coverage:.1%}", *points, *widths]
@@ -52,7 +53,7 @@ def summaries(title, cases, trials):
 
 
 def awkward_cases():
-    lenient, rng = _JUDGES["Lenient"], random.Random(1)
+    lenient = _JUDGES["Lenient"]
     steady = [(population(0.9, *lenient), 100)]
     yield (
         "Ten times the runs, and 97% falls to 60%",
@@ -66,7 +67,7 @@ def awkward_cases():
         "Ten draws of 10, while 97% drifts to 70%",
         [(population(0.97 - 0.03 * at, *lenient, 500 * (at + 1)), 10) for at in range(10)],
     )
-    yield "A tenth of 100 skipped at random", steady, lambda said, due: rng.random() < 0.1
+    yield "A tenth of 100 skipped at random", steady, lambda said, due: 0.1
     yield "Of 100, every mistake of the judge's skipped", steady, lambda said, due: said != due
 
 

@@ -4,6 +4,7 @@ from statistics import covariance, fmean, variance
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from numpy.random import default_rng
 
 from scorewright.insights.alignment import comparison
 from scorewright.insights.alignment.comparison import Answer
@@ -24,26 +25,26 @@ def test_the_estimate_is_the_power_tuned_one():
 @pytest.mark.parametrize("rate", [0.5, 0.9, 0.97])
 @pytest.mark.parametrize("judge", [(0.99, 0.4), (0.8, 0.9)], ids=["lenient", "harsh"])
 def test_the_interval_covers_the_truth_with_fifty_labels(rate, judge):
-    found = simulate(random.Random(0), [(population(rate, *judge), 50)], 800)
+    found = simulate(default_rng(0), [(population(rate, *judge), 50)], 800)
     assert found.coverage >= 0.93
     assert abs(found.error) < 0.01
 
 
 def test_a_good_judge_narrows_the_interval():
-    found = simulate(random.Random(0), [(population(0.7, 0.95, 0.95), 100)], 100)
+    found = simulate(default_rng(0), [(population(0.7, 0.95, 0.95), 100)], 100)
     assert found.width < 0.7 * found.width_from_labels
 
 
 def test_a_later_draw_does_not_overweight_the_early_runs():
     stages = [(population(0.95, 0.99, 0.4, 1000), 100), (population(0.5, 0.99, 0.2, 9000), 50)]
-    found = simulate(random.Random(0), stages, 400)
+    found = simulate(default_rng(0), stages, 400)
     assert found.coverage >= 0.93
     assert abs(found.error) < 0.01
 
 
 def test_skipping_the_judges_mistakes_does_not_mislead():
     stages = [(population(0.7, 0.99, 0.5), 100)]
-    assert simulate(random.Random(0), stages, 200, skips=lambda said, due: said != due).coverage >= 0.93
+    assert simulate(default_rng(0), stages, 200, skips=lambda said, due: said != due).coverage >= 0.93
 
 
 def test_labels_needed_is_exact_when_a_new_cohort_outweighs_the_old():

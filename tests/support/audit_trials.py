@@ -27,8 +27,11 @@ def population(rate, sensitivity, specificity, size=20_000):
     return [pair for pair, count in (counts | {(True, False): size - good - caught}).items() for _ in range(count)]
 
 
-def simulate(rng, stages, trials, skips=lambda verdict, truth: False):
-    """Each stage is the pairs that have been scored since the one before, and how many runs are then drawn."""
+def simulate(rng, stages, trials, skips=lambda verdict, truth: 0):
+    """Each stage is the pairs that have been scored since the one before, and how many runs are then drawn.
+
+    `rng` is numpy's, and `skips` gives the chance that a reviewer skips a run.
+    """
     known = {at: Cohort(len(pairs), sum(verdict for verdict, _ in pairs)) for at, (pairs, _) in enumerate(stages)}
     truth = fmean(label for pairs, _ in stages for _, label in pairs)
     taken = Counter()
@@ -37,16 +40,20 @@ def simulate(rng, stages, trials, skips=lambda verdict, truth: False):
         taken += Counter(islice(cohorts.picks(sizes, taken, {at: sizes[at] - taken[at] for at in sizes}), size))
 
     # Every drawn run is labelled or skipped, so only the counts matter, and many trials have the same.
-    @cache
-    def assess(counts):
-        sample = [each for fields, count in counts for each in [Drawn(*fields)] * count]
-        return cohorts.assess(known, sample)
+    columns = {}
+    for at, size in taken.items():
+        tally = Counter(stages[at][0])
+        drawn = rng.multivariate_hypergeometric(list(tally.values()), size, trials)
+        for (said, due), counts in zip(tally, drawn.T, strict=True):
+            skipped, skip = rng.binomial(counts, float(skips(said, due))), Drawn(at, said, None, True)
+            columns[Drawn(at, said, due)] = counts - skipped
+            columns[skip] = columns.get(skip, 0) + skipped
 
-    found = []
-    for _ in range(trials):
-        drawn = ((at, *pair) for at, count in taken.items() for pair in rng.sample(stages[at][0], count))
-        counts = Counter((at, said, None, True) if skips(said, due) else (at, said, due) for at, said, due in drawn)
-        found.append(assess(frozenset(counts.items())))
+    @cache
+    def assess(*counts):
+        return cohorts.assess(known, list(Counter(dict(zip(columns, counts, strict=True))).elements()))
+
+    found = list(map(assess, *(column.tolist() for column in columns.values())))
     return Results(
         fmean(each.corrected.low <= truth <= each.corrected.high for each in found),
         fmean(each.corrected.high - each.corrected.low for each in found),

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from math import ceil, inf
+from typing import NamedTuple
 
 from scorewright.insights.audits import inference
 from scorewright.insights.audits.inference import Estimate, Observation
@@ -24,8 +25,7 @@ class Cohort:
     passes: int
 
 
-@dataclass(frozen=True, slots=True)
-class Drawn:
+class Drawn(NamedTuple):
     cohort: int
     verdict: bool
     label: bool | None
@@ -87,7 +87,7 @@ def assess(cohorts: Mapping[int, Cohort], sample: Sequence[Drawn]) -> Assessment
     worst, best = (_observations(cohorts, offered, unanswered=label) for label in (False, True))
     plain = inference.corrected(raw_rate, observed)
     margin = (plain.high - plain.low) / 2
-    size = inference.effective_size(each.weight for each in observed)
+    size = inference.effective_size([(each.weight, each.count) for each in observed])
     return replace(
         found,
         corrected=_spanning(plain, inference.corrected(raw_rate, worst), inference.corrected(raw_rate, best)),
@@ -100,8 +100,8 @@ def _observations(cohorts: Mapping[int, Cohort], drawn: Sequence[Drawn], unanswe
     counts = Counter(each.cohort for each in drawn)
     weights = {cohort: cohorts[cohort].runs / count for cohort, count in counts.items()}
     return [
-        Observation(each.verdict, unanswered if each.label is None else each.label, weights[each.cohort])
-        for each in drawn
+        Observation(each.verdict, unanswered if each.label is None else each.label, weights[each.cohort], count)
+        for each, count in Counter(drawn).items()
     ]
 
 
@@ -115,7 +115,7 @@ def _labels_needed(cohorts: Mapping[int, Cohort], labelled: Sequence[Drawn], wai
     counts = Counter(each.cohort for each in labelled)
     planned = [each.cohort for each in waiting]
     for needed, cohort in enumerate(chain(planned, picks(sizes, counts + Counter(planned)))):
-        weights = (sizes[each] / count for each, count in counts.items() for _ in range(count))
+        weights = [(sizes[each] / count, count) for each, count in counts.items()]
         if round(inference.effective_size(weights), 6) >= MIN_LABELS:
             return needed
         counts[cohort] += 1

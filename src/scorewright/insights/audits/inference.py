@@ -8,7 +8,7 @@ The usual normal interval collapses when few labels disagree. So each of the two
 their margins are combined in squares (MOVER).
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import hypot, sqrt
 from statistics import NormalDist
@@ -23,6 +23,8 @@ class Observation:
     label: bool
     weight: float
     """How many runs of the population it stands for."""
+    count: int = 1
+    """How many of the sample are like it."""
 
 
 @dataclass(frozen=True)
@@ -46,15 +48,16 @@ def corrected(verdict_rate: float, sample: Sequence[Observation]) -> Estimate:
 
 def from_labels(sample: Sequence[Observation]) -> Estimate:
     """The estimate that makes no use of the verdicts."""
-    rate = sum(each.weight for each in sample if each.label) / sum(each.weight for each in sample)
-    size = effective_size(each.weight for each in sample)
+    passing = sum(each.weight * each.count for each in sample if each.label)
+    rate = passing / sum(each.weight * each.count for each in sample)
+    size = effective_size([(each.weight, each.count) for each in sample])
     return Estimate(rate, _lower_bound(rate, size), 1 - _lower_bound(1 - rate, size))
 
 
-def effective_size(weights: Iterable[float]) -> float:
-    """How many equally weighted labels would tell as much (Kish)."""
-    listed = list(weights)
-    return sum(listed) ** 2 / sum(weight**2 for weight in listed) if listed else 0
+def effective_size(weights: Sequence[tuple[float, int]]) -> float:
+    """How many equally weighted labels would tell as much (Kish). Each weight comes with its count of labels."""
+    total = sum(weight * count for weight, count in weights)
+    return total**2 / sum(weight**2 * count for weight, count in weights) if weights else 0
 
 
 def _lower_bound(rate: float, size: float) -> float:
