@@ -31,6 +31,11 @@ def test_the_demo_prints_real_scores(tmp_path):
     assert re.search(r"order 1042\?.*1\.00.*1\.00.*fine", result.stdout)
     assert re.search(r"order 9999\?.*0\.00.*0\.00.*needs review", result.stdout)
     assert re.search(r"instalments\?.*0\.00.*–.*needs review", result.stdout)
+    assert "16 traces  look_up_order: LookupError: There is no order" in result.stdout
+    assert '"Ungrounded replies" is firing' in result.stdout
+    assert 'A rule sent 32 traces to "Doubtful replies"' in result.stdout
+    assert re.search(r"passes 85% of 109 traces.\s+Corrected by 60 labels .* the rate is [4-8]\d%", result.stdout)
+    assert "A stricter draft agrees with 100% of the labels" in result.stdout
 
 
 @sqlite_only

@@ -1,6 +1,6 @@
-"""Starts a server, fills a workspace through the real SDK, and prints the scores. No model key is needed.
+"""Starts a server, fills a workspace through the real SDK, and prints the scores and what they point to.
 
-In a terminal it then stays up, to be explored in a browser.
+No model key is needed. In a terminal it then stays up, to be explored in a browser.
 """
 
 import contextlib
@@ -14,10 +14,13 @@ import sys
 import time
 from pathlib import Path
 
+import audit
+import findings
 import langsmith
 import support_bot
 import workspace
 from rich.console import Console
+from rich.padding import Padding
 from rich.table import Table
 
 SHOWN_KEYS = ("grounded", "tools_worked", "triage")
@@ -87,14 +90,21 @@ def main(folder):
         with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
             workspace.run_experiments(client, rules["Grounded"])
         wait_for_scores(client, rules.values(), turns)
-        show(rules["Grounded"].session_id, turns)
+        project_id = rules["Grounded"].session_id
+        show(project_id, turns)
+        console = Console(highlight=False, markup=False)
+        steps = {"Issues": findings.issues, "Alert": findings.alert, "Review": findings.review, "Audit": audit.run}
+        for title, step in steps.items():
+            console.print(f"\n{title}", style="bold")
+            console.print(Padding(step(client, project_id), (0, 2), expand=False))
+        print()
         if not sys.stdin.isatty():
             print(
                 f"To explore the workspace: {Path(sys.executable).with_name('scorewright')} serve --data-dir {folder}"
             )
             return
         with contextlib.suppress(KeyboardInterrupt, EOFError):
-            input(f"\nExplore the workspace at {link}\nPress Enter to stop the server. ")
+            input(f"Explore the workspace at {link}\nPress Enter to stop the server. ")
 
 
 if __name__ == "__main__":

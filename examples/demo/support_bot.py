@@ -34,6 +34,8 @@ def find_policies(question):
 
 @traceable(run_type="tool")
 def look_up_order(number):
+    if number not in ORDERS:
+        raise LookupError(f"There is no order {number}")
     return f"Order {number} is {ORDERS[number]}."
 
 
@@ -51,7 +53,7 @@ def support_bot(messages, use_tools=True):
     facts = [document["page_content"] for document in find_policies(question)]
     try:
         facts += [look_up_order(number) for number in re.findall(r"\d{4}", question) if use_tools]
-    except KeyError:
+    except LookupError:
         return {"messages": [{"role": "assistant", "content": "Sorry, something went wrong."}], "facts": facts}
     reply = write_reply(messages, facts)
     return {"messages": [{"role": "assistant", "content": reply["content"]}], "facts": facts}

@@ -1,6 +1,7 @@
 """Fills a workspace through the SDK: evaluators, a week of the bot's conversations, and two experiments."""
 
 import random
+import time
 import uuid
 from datetime import UTC, datetime, timedelta
 
@@ -13,9 +14,11 @@ CONVERSATIONS = 60
 
 GROUNDED = """\
 def perform_eval(run):
-    words = run["outputs"]["messages"][-1]["content"].lower().split()
+    reply = run["outputs"]["messages"][-1]["content"]
+    words = reply.lower().split()
     facts = " ".join(run["outputs"]["facts"]).lower().split()
-    return {"grounded": sum(word in facts for word in words) / len(words)}
+    score = sum(word in facts for word in words) / len(words)
+    return {"key": "grounded", "score": score, "comment": None if facts else f"Unsupported: {reply}"}
 """
 TOOLS_WORKED = """\
 function performEval(run) {
@@ -46,6 +49,14 @@ EVALUATORS = {
 
 def post(client, path, body):
     return client.request_with_retries("POST", path, json=body).json()
+
+
+def backfill(client, name, project_id, **settings):
+    """Adds a rule, and waits until it has been through the runs that the project already has."""
+    body = {"display_name": name, "session_id": str(project_id), "backfill_from": "2020-01-01", **settings}
+    path = f"/runs/rules/{post(client, '/runs/rules', body)['id']}"
+    while client.request_with_retries("GET", path).json()["backfill_status"] == "running":
+        time.sleep(0.1)
 
 
 def attach_evaluators(client):
