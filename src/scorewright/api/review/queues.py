@@ -39,6 +39,7 @@ class QueueChanges(Body):
     """A bare key keeps the item that the queue has for it."""
     metadata: dict[str, Any] | None = None
     default_dataset: Id | None = None
+    queue_type: Literal["single"] = "single"
     num_reviewers_per_item: Literal[1] = 1
     reviewer_access_mode: Literal["any"] = "any"
 
