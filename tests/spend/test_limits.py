@@ -11,7 +11,7 @@ from scorewright.engine import lanes
 from scorewright.scorers.models import Tokens
 from scorewright.spend import ledger
 from scorewright.workspaces.prices import catalogue_price
-from tests.support.judging import connect, judge, limit, set_price
+from tests.support.judging import POLITE, connect, judge, limit, set_price
 from tests.support.provider import Answer, Fault
 from tests.support.server import Process, wait_until
 from tests.support.workspace import Api, make_run, with_metadata
@@ -230,6 +230,19 @@ def test_the_sdk_reads_spend_in_every_grouping_even_after_a_detach(ws, client, p
     asyncio.run(check())
     ws.get("/platform/evaluators/spend", period_start=f"{monday()}T00:00:00Z", group_by="evaluator", status=400)
     ws.get("/platform/evaluators/spend", period_start=monday(), status=400)
+
+
+def test_tests_are_reported_as_tests_and_use_none_of_a_rules_limit(ws, priced):
+    saved = judge(ws)
+    ws.rule(saved, spend_limit=limit(1))
+    run = ws.add_run()
+    ws.settle()
+    ws.post("/platform/evaluators/test", {"evaluator_id": saved["id"], "run_id": run["id"]})
+    ws.post("/platform/evaluators/test", {"name": "draft", "type": "llm", "llm_evaluator": POLITE, "run_id": run["id"]})
+
+    attached, tests = ws.get("/platform/evaluators/spend", period_start=monday(), group_by="evaluator")["groups"]
+    assert (attached["total_spend_usd"], attached["spend_limit"]["utilization_pct"]) == (0.08, 4)
+    assert (tests["evaluator_name"], tests["total_spend_usd"]) == ("Tests", 0.04)
 
 
 def test_a_workspaces_price_wins_over_the_catalogue_for_traces_too(ws, client):

@@ -93,7 +93,8 @@ def _shown(
         for field in _FIELDS[grouping]:
             its_id, last_name = known[field]
             identity |= {f"{field}_id": its_id or None, f"{field}_name": names.get(its_id, last_name)}
-        limit = limits.total([standings[each] for each in group.rule_ids if each in standings])
+        limited = group.rule_ids & standings.keys()
+        limit = limits.total([standings[each] for each in limited])
         days = [
             {
                 "date": _date(day),
@@ -111,7 +112,7 @@ def _shown(
                 "unpriced_calls": group.unpriced_calls,
                 "prev_total_spend_usd": money.to_usd(group.spent_before),
                 "prev_total_trace_count": group.jobs_before,
-                "spend_limit": money.limit_with_use(limit, spent),
+                "spend_limit": money.limit_with_use(limit, group.spent_by(limited)),
             }
         )
     return shown

@@ -1,7 +1,7 @@
 """Seven days of spend, grouped, beside the seven before."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -14,7 +14,7 @@ from scorewright.spend.tables import days
 Grouping = Literal["evaluator", "resource", "run_rule"]
 
 _KEYS: dict[Grouping, Callable[[Any], str]] = {
-    "evaluator": lambda row: row.evaluator_id,
+    "evaluator": lambda row: row.evaluator_id or row.evaluator_name,
     "resource": lambda row: row.project_id or row.dataset_id or "",
     "run_rule": lambda row: row.rule_id,
 }
@@ -27,11 +27,16 @@ class Group:
     latest: Any
     """The group's newest row of `spend_days`, for its ids and names."""
     rule_ids: set[str] = field(default_factory=set)
+    spent_by_rule: Counter[str] = field(default_factory=Counter)
     spent_by_day: Counter[int] = field(default_factory=Counter)
     jobs_by_day: Counter[int] = field(default_factory=Counter)
     unpriced_calls: int = 0
     spent_before: int = 0
     jobs_before: int = 0
+
+    def spent_by(self, rule_ids: Iterable[str]) -> int:
+        """A limit is compared only with what its own rules spent, and not with tests or detached rules."""
+        return sum(self.spent_by_rule[each] for each in rule_ids)
 
 
 def week(
@@ -39,7 +44,13 @@ def week(
 ) -> list[Group]:
     """The dearest group first. `is_wanted` tests a row of `spend_days`."""
     fortnight = (days.c.day >= start - ledger.WEEK) & (days.c.day < start + ledger.WEEK)
-    query = days.select().where(days.c.workspace_id == workspace_id, fortnight).order_by(days.c.day.desc())
+    # A day's tests of unsaved evaluators and of connections share a row, so no one of them may name it.
+    name = sa.case((days.c.evaluator_id == "", days.c.rule_name), else_=days.c.evaluator_name).label("evaluator_name")
+    query = (
+        sa.select(*(column for column in days.c if column.name != name.name), name)
+        .where(days.c.workspace_id == workspace_id, fortnight)
+        .order_by(days.c.day.desc(), days.c.rule_id, days.c.evaluator_id)
+    )
     groups: dict[str, Group] = {}
     for row in filter(is_wanted, conn.execute(query).all()):
         if (group := groups.get(key := _KEYS[grouping](row))) is None:
@@ -50,6 +61,7 @@ def week(
             group.jobs_before += row.jobs
         else:
             group.spent_by_day[row.day] += row.spent
+            group.spent_by_rule[row.rule_id] += row.spent
             group.jobs_by_day[row.day] += row.jobs
             group.unpriced_calls += row.unpriced_calls
     return sorted(groups.values(), key=lambda group: (-group.spent_by_day.total(), -group.jobs_by_day.total()))

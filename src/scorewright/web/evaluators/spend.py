@@ -35,6 +35,7 @@ class Line:
     group: Group
     standings: list[Standing]
     """Of its rules that are still attached and can spend."""
+    spent_by_those: int
 
     @property
     def limit(self) -> int | None:
@@ -105,10 +106,13 @@ def _lines(conn: sa.Connection, workspace_id: str, groups: Sequence[Group], by: 
     standings = limits.standings(conn, workspace_id, [rule for rule in attached if rule.model_definition])
     names = rules.resource_names(conn, workspace_id, {row.project_id or row.dataset_id or "" for row in rows})
     names |= {each.id: each.name for each in evaluators.by_id(conn, {row.evaluator_id for row in rows}).values()}
-    return [
-        Line(*_identity(group.latest, by, names), group, [standings[each] for each in group.rule_ids & set(standings)])
-        for group in groups
-    ]
+
+    def line(group: Group) -> Line:
+        spending = group.rule_ids & standings.keys()
+        name, url = _identity(group.latest, by, names)
+        return Line(name, url, group, [standings[each] for each in spending], group.spent_by(spending))
+
+    return list(map(line, groups))
 
 
 def _identity(row: Any, by: Grouping, names: Mapping[str, str]) -> tuple[str, str | None]:
