@@ -44,6 +44,10 @@ def test_a_generated_call_names_the_missing_part_and_is_not_tried_again(client):
     assert caught.value.response.request.headers["x-stainless-retry-count"] == "0"
 
 
+def test_a_queues_missing_parts_are_not_taken_for_a_missing_queue(ws):
+    assert "assigned reviewers" in ws.get(f"/api/v1/platform/annotation-queues/{ID}/reviewers", status=501)["detail"]
+
+
 def test_prompts_do_not_pass_for_agents_or_skills(client):
     client.push_prompt("greeting", object=PROMPT)
     with pytest.raises(LangSmithError, match="no agents, skills or files"):

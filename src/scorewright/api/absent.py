@@ -23,6 +23,13 @@ _PARTS = (
     (r"/hub/.*|/likes/.*|/prompt-webhooks(/.*)?", "hub", "Prompts can be pushed and pulled within a workspace."),
     (r"/(agents|fleet|sandboxes|snapshots)(/.*)?", "hosted agents or sandboxes", "It traces and scores your own."),
     (r"/orgs/current/(user-groups|data-planes)(/.*)?", "user groups or data planes", "Members have roles."),
+    (r"/annotation-queues/[^/]+/export", "export of queues", "list_feedback gives the reviewers' labels."),
+    (
+        r"/annotation-queues/[^/]+/(reviewers|items/[^/]+/(reviews|finals|placement))(/.*)?",
+        "assigned reviewers or second opinions",
+        "One review closes an item, and its labels are feedback.",
+    ),
+    (r"/product-feedbacks(/.*)?", "feedback on the product", "create_feedback scores a run."),
     (r"/audit-logs(/.*)?", "organisation-wide audit log", "Use GET /workspaces/current/audit-log."),
 )
 _FAMILY = re.compile(r"^/(v2|platform)(?=/)")
