@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from importlib.metadata import version
 
 import pytest
 
@@ -41,6 +42,10 @@ def test_a_server_that_is_not_scorewright_never_gets_the_key(local):
 def test_a_missing_or_wrong_key_is_named(cli):
     assert "Set LANGSMITH_API_KEY" in cli("spend", code=1, LANGSMITH_API_KEY="")
     assert "key" in cli("spend", code=1, LANGSMITH_API_KEY="wrong")
+
+
+def test_it_prints_its_version(local):
+    assert local("--version") == version("scorewright") + "\n"
 
 
 def test_help_loads_nothing_slow():

@@ -15,7 +15,7 @@ def test_an_evaluator_is_attached_backfilled_explained_detached_and_deleted(ws, 
     root = ws.add_run()
     child = ws.add_run(root)
     ws.evaluator(name="brief")
-    cli("evaluators", "attach", "brief", "--project", "shop", "--filter", "eq(is_root, true)")
+    cli("evaluators", "attach", "brief", "--project", "shop")
     assert "already" in cli("evaluators", "attach", "brief", "--project", "shop", code=1)
     assert cli("evaluators", "list", "--project", "shop").split()[-5:] == ["brief", "code", "1", "ok", "shop"]
     assert all(each in cli("evaluators", "show", "brief") for each in ("def perform_eval", "eq(is_root, true)"))
@@ -28,7 +28,10 @@ def test_an_evaluator_is_attached_backfilled_explained_detached_and_deleted(ws, 
     assert "ok=1" in cli("explain", root["id"], "--evaluator", "brief")
     assert cli("logs", "brief", "--json")["run_id"] == root["id"]
 
-    cli("evaluators", "attach", "brief", "--project", "shop", "--name", "second")
+    assert "ends before" in cli("evaluators", "backfill", "brief", "--since", "1d", "--until", "2d", code=1)
+
+    second = cli("evaluators", "attach", "brief", "--project", "shop", "--name", "second", "--filter", "", "--json")
+    assert second["filter"] is None
     assert "Choose one" in cli("evaluators", "detach", "brief", "--yes", code=1)
     assert "--yes" in cli("evaluators", "detach", "brief", "--rule", "second", code=1)
     cli("evaluators", "detach", "brief", "--rule", "second", "--yes")
@@ -63,7 +66,11 @@ def test_a_template_is_attached_with_its_settings_and_leaves_nothing_if_refused(
         rule = cli("evaluators", "attach", "token_budget", "--project", project, "--json")
         assert (rule["filter"], rule["include_extended_stats"]) == ("eq(is_root, true)", True)
     assert "no default model" in cli("evaluators", "attach", "toxicity", "--project", "shop", code=1)
-    assert len(cli("evaluators", "list", "--json")) == 1
+    assert [each["id"] for each in cli("evaluators", "list", "--json")] == [
+        cli("evaluators", "show", "token_budget", "--json")["id"]
+    ]
+    assert 'Did you mean "exact_match"' in cli("evaluators", "attach", "exact_mach", "--project", "shop", code=1)
+    assert "only a dataset's examples" in cli("evaluators", "attach", "exact_match", "--project", "shop")
 
 
 @on_sqlite

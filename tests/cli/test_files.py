@@ -46,7 +46,19 @@ def test_export_then_apply_changes_nothing_and_rebuilds_the_same_in_another_work
     cli("export", "copy", LANGSMITH_API_KEY=other.key)
     assert contents("copy") == contents("evaluators")
     assert "add_to_annotation_queue: doubts" in "".join(contents("copy").values())
-    assert "toxicity: true" in contents("copy")["toxicity.yaml"]
+    assert all(each in contents("copy")["toxicity.yaml"] for each in ("toxicity: true", "role: user", "type: boolean"))
+    assert "retention" not in "".join(contents("copy").values())
+
+
+@on_sqlite
+def test_an_editor_applies_a_plain_rule_and_gets_the_servers_defaults(ws, cli, join, write):
+    write("evaluators/brief.py", ALWAYS_ONE)
+    write("evaluators/brief.yaml", BRIEF)
+    cli("apply", LANGSMITH_API_KEY=join(ws.server, "editor", ws).key)
+    [applied] = ws.get("/runs/rules")
+    usual = ws.rule()
+    flags = [name for name in usual if name.startswith("extend_")]
+    assert {name: applied[name] for name in flags} == {name: usual[name] for name in flags}
 
 
 @on_sqlite

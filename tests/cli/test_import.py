@@ -87,6 +87,13 @@ def test_bad_lines_are_named_and_the_rest_are_stored(ws, cli, write):
 
 
 @on_sqlite
+def test_an_import_that_stores_nothing_is_an_error_and_makes_no_project(ws, cli, write):
+    write("runs.jsonl", ws.add_run())
+    assert "in another project" in cli("import", "runs.jsonl", "--project", "moved", code=1)
+    assert [each["name"] for each in ws.get("/sessions")] == ["shop"]
+
+
+@on_sqlite
 def test_it_asks_before_rules_score_the_imported_runs(ws, cli, write):
     ws.rule()
     write("runs.jsonl", "\ufeff" + json.dumps(run := make_run()) + "\r\n")

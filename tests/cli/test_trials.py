@@ -52,6 +52,16 @@ def test_a_yaml_file_is_tested_as_its_rule_would_run_it(ws, cli, local, write):
         assert sorted(each["scores"][0]["score"] for each in results) == [1, 2]
 
 
+@on_sqlite
+def test_a_files_first_rule_is_taken_and_an_empty_filter_takes_child_runs_too(ws, cli, write):
+    root = ws.add_run()
+    ws.add_run(root)
+    write("one.py", "def perform_eval(run):\n    return 1")
+    write("one.yaml", "name: one\nfile: one.py\nrules: [{project: shop, filter: 'is_root:true'}, {dataset: questions}]")
+    assert [each["run"] for each in cli("test", "one.yaml", "--json")] == [root["id"]]
+    assert len(cli("test", "one.yaml", "--filter", "", "--json")) == 2
+
+
 def test_a_judge_is_tried_on_ten_runs_with_the_default_model(local, write, provider):
     write("runs.jsonl", *[{"outputs": {"answer": "Thanks"}}] * 12)
     write("polite.yaml", "name: p\ntype: llm\nmessages: [{template: 'Polite? {{outputs}}'}]\nfeedback: [{key: polite}]")

@@ -1,6 +1,6 @@
 """The `scorewright` command. Commands import what they need when run, so that `--help` is quick."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
@@ -37,6 +37,23 @@ app = typer.Typer(
     # Rich's help takes longer to import than everything else here together.
     rich_markup_mode=None,
 )
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        output.say(version("scorewright"))
+        raise typer.Exit
+
+
+@app.callback()
+def _common_options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    pass
+
+
 app.command()(running.serve)
 app.command()(running.worker)
 app.command()(login.login_link)

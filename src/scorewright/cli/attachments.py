@@ -8,7 +8,7 @@ import typer
 from scorewright.cli import finding, options, output
 from scorewright.cli.finding import Record
 from scorewright.cli.output import AsJson, Exit
-from scorewright.errors import Conflict, Forbidden, Invalid
+from scorewright.errors import Conflict, Forbidden, Invalid, NotFound, did_you_mean
 
 if TYPE_CHECKING:
     from scorewright.cli.client import Client
@@ -22,7 +22,7 @@ def attach(
     dataset: options.Dataset = None,
     name: Annotated[str | None, typer.Option(help="The rule's name.", show_default="the evaluator's")] = None,
     filter: Annotated[
-        str | None, typer.Option(help="On the run. With none, child runs match too.", show_default="a template's")
+        str | None, typer.Option(help="On the run. '' takes every run.", show_default="root runs")
     ] = None,
     trace_filter: Annotated[str | None, typer.Option(help="On the trace's root.")] = None,
     tree_filter: Annotated[str | None, typer.Option(help="On any run of the trace.")] = None,
@@ -42,9 +42,10 @@ def attach(
             place = {"session_id": finding.project(server, project)["id"]}
         else:
             place = {"dataset_id": finding.dataset(server, dataset or "")["id"]}
-        templates = {each["id"]: each for each in server.get("/platform/evaluators/templates")["templates"]}
+        templates = finding.templates(server, **place)
         found, is_new = _find_or_make(server, evaluator, templates)
-        usual = templates.get(str((found["metadata"] or {}).get("template")), {}).get("rule", {})
+        template = templates.get(finding.template_id(found), {})
+        usual = template.get("rule") or {"filter": options.ROOT_RUNS if project and not threads else None}
         name = name or found["name"]
         for rule in server.get("/runs/rules", evaluator_id=found["id"], **place):
             if rule["display_name"] == name:
@@ -66,6 +67,8 @@ def attach(
             if is_new:
                 server.call("DELETE", f"/platform/evaluators/{found['id']}")
             raise
+    if reason := template.get("unusable_reason"):
+        output.note(f"Its template may find nothing to score there. {reason}")
     output.result(rule, f'Attached "{found["name"]}" to {finding.place(rule)}, as rule {rule["id"]}.', as_json=as_json)
 
 
@@ -128,7 +131,8 @@ def backfill(
             return output.result(estimate, f"{summary}.", as_json=as_json)
         options.confirm(f"This makes {summary}.", yes=yes or not is_paid or not estimate["jobs"])
         started = server.post(path, scope)
-        output.note(f"Started {summary}. The server carries on if this command is stopped.")
+        if estimate["jobs"]:
+            output.note(f"Started {summary}. The server carries on if this command is stopped.")
         with output.progress("Scoring") as advance:
             while wait and started["status"] == "running":
                 advance(started["progress"], 1)
@@ -147,12 +151,10 @@ def backfill(
 
 def _find_or_make(server: "Client", wanted: str, templates: dict[str, Record]) -> tuple[Record, bool]:
     """Also whether it was made. A template is made into an evaluator only once."""
-    existing = finding.evaluators(server)
-    names = {each["name"] for each in existing}
-    if wanted in names or wanted not in templates:
-        return finding.among(existing, wanted, "evaluator"), False
-    name = templates[wanted]["name"]
-    made = [each for each in existing if each["name"] == name and (each["metadata"] or {}).get("template") == wanted]
-    if made:
-        return finding.among(made, name, "evaluator"), False
+    try:
+        return finding.evaluator(server, wanted), False
+    except NotFound:
+        if wanted not in templates:
+            known = [*templates, *(each["name"] for each in finding.evaluators(server))]
+            raise NotFound(f'There is no evaluator or template "{wanted}".{did_you_mean(wanted, known)}') from None
     return server.post("/platform/evaluators", {"template": wanted})["evaluator"], True

@@ -18,7 +18,22 @@ def evaluators(client: "Client") -> list[Record]:
 
 
 def evaluator(client: "Client", wanted: str) -> Record:
-    return among(evaluators(client), wanted, "evaluator")
+    """By name or id. A template's id stands for the evaluator that was made from it, while that has its name."""
+    existing = evaluators(client)
+    made = [each for each in existing if template_id(each) == wanted]
+    if made and all(each["name"] != wanted for each in existing):
+        name = templates(client).get(wanted, {}).get("name", "")
+        if any(each["name"] == name for each in made):
+            return among(made, name, "evaluator")
+    return among(existing, wanted, "evaluator")
+
+
+def templates(client: "Client", **place: str) -> dict[str, Record]:
+    return {each["id"]: each for each in client.get("/platform/evaluators/templates", **place)["templates"]}
+
+
+def template_id(of: Record) -> str:
+    return str((of["metadata"] or {}).get("template"))
 
 
 def project(client: "Client", wanted: str, noun: str = "project") -> Record:

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -16,7 +17,12 @@ Dataset = Annotated[str | None, typer.Option(help="A dataset's name or id.")]
 Rule = Annotated[str | None, typer.Option(help="A rule's name or id.")]
 Threads = Annotated[bool, typer.Option("--threads", help="Score whole threads.")]
 ExtendedStats = Annotated[bool, typer.Option("--extended-stats", help="Add feedback stats, tokens and costs.")]
+DataDir = Annotated[
+    Path | None, typer.Option(help="Where SQLite and the secret key live.", show_default="~/.scorewright")
+]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
+
+ROOT_RUNS = "eq(is_root, true)"
 
 _UNITS = {"m": 60 * clock.SECOND, "h": clock.HOUR, "d": clock.DAY, "w": 7 * clock.DAY}
 

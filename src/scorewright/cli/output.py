@@ -81,6 +81,8 @@ def count(number: int, noun: str) -> str:
 def dollars(usd: float | None) -> str:
     if usd is None:
         return ""
+    if 0 < usd < 0.0001:
+        return "<$0.0001"
     return f"${usd:,.2f}" if usd == 0 or usd >= 0.1 else f"${usd:.4f}"
 
 

@@ -1,19 +1,12 @@
 """Commands that keep running: the server and the worker."""
 
-import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlsplit
 
 import typer
 
-from scorewright.errors import ScorewrightError
+from scorewright.cli.options import DataDir
 
-DataDir = Annotated[
-    Path | None, typer.Option(help="Where SQLite and the secret key live.", show_default="~/.scorewright")
-]
 Monitor = Annotated[
     str | None, typer.Option(metavar="HOST:PORT", help="Answer /health, /ready and /metrics here, with no key.")
 ]
@@ -30,20 +23,19 @@ def serve(
     from scorewright.cli import serving
     from scorewright.workspaces import first_start, sign_ins
 
-    with reporting_errors():
-        settings = serving.prepare(data_dir, monitor)
-        # The ports come first. If one is taken, no key has been made that would then never be shown.
-        with (
-            serving.listen(host, port, "--host or --port") as listener,
-            serving.listen_for_probes(settings) as probes,
-            app.opened(settings) as (services, admin),
-        ):
-            configured = settings.api_key and settings.api_key.get_secret_value()
-            new_key = services.db.commit(first_start.ensure_admin_key, admin, configured or None)
-            link = services.db.commit(sign_ins.create_first_link, admin.user_id)
-            url = settings.public_url or _local_url(host, listener.getsockname()[1])
-            typer.echo(_welcome(url.rstrip("/"), new_key, link, is_configured=bool(configured)))
-            serving.serve(services, listener, probes)
+    settings = serving.prepare(data_dir, monitor)
+    # The ports come first. If one is taken, no key has been made that would then never be shown.
+    with (
+        serving.listen(host, port, "--host or --port") as listener,
+        serving.listen_for_probes(settings) as probes,
+        app.opened(settings) as (services, admin),
+    ):
+        configured = settings.api_key and settings.api_key.get_secret_value()
+        new_key = services.db.commit(first_start.ensure_admin_key, admin, configured or None)
+        link = services.db.commit(sign_ins.create_first_link, admin.user_id)
+        url = settings.public_url or _local_url(host, listener.getsockname()[1])
+        typer.echo(_welcome(url.rstrip("/"), new_key, link, is_configured=bool(configured)))
+        serving.serve(services, listener, probes)
 
 
 def worker(data_dir: DataDir = None, monitor: Monitor = None) -> None:
@@ -51,20 +43,9 @@ def worker(data_dir: DataDir = None, monitor: Monitor = None) -> None:
     from scorewright import app
     from scorewright.cli import serving
 
-    with reporting_errors():
-        settings = serving.prepare(data_dir, monitor)
-        with serving.listen_for_probes(settings) as probes, app.opened(settings) as (services, _):
-            serving.work(services, probes, lambda: typer.echo("The Scorewright worker is running."))
-
-
-@contextmanager
-def reporting_errors() -> Iterator[None]:
-    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
-    try:
-        yield
-    except ScorewrightError as error:
-        typer.echo(f"Error: {error}", err=True)
-        raise typer.Exit(1) from None
+    settings = serving.prepare(data_dir, monitor)
+    with serving.listen_for_probes(settings) as probes, app.opened(settings) as (services, _):
+        serving.work(services, probes, lambda: typer.echo("The Scorewright worker is running."))
 
 
 def _local_url(host: str, port: int) -> str:

@@ -47,7 +47,8 @@ def listen(host: str, port: int, option: str) -> socket.socket:
             (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
         )
     except OSError as error:
-        raise Invalid(f"Cannot listen on {host}:{port}: {error.strerror}. Choose another {option}.") from None
+        cause = str(error.strerror).partition(" (while")[0]
+        raise Invalid(f"Cannot listen on {host}:{port}: {cause}. Choose another {option}.") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
 

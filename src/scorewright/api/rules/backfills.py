@@ -29,6 +29,8 @@ class NewBackfill(StrictBody):
     experiment_id: Id | None = None
 
     def to_scope(self) -> Scope:
+        if self.start_time and self.end_time and self.start_time > self.end_time:
+            raise Invalid("The period ends before it starts.")
         return Scope(
             mode=self.mode,
             started_from=self.start_time,

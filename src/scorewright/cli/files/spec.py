@@ -37,7 +37,7 @@ class Rule(BaseModel):
     extend_only: bool = False
     extend_evaluator_trace_retention: bool = True
     extend_dataset_trace_retention: bool = False
-    extend_annotation_queue_trace_retention: bool = False
+    extend_annotation_queue_trace_retention: bool = True
     extend_webhook_trace_retention: bool = False
 
     @field_validator("filter", "trace_filter", "tree_filter", "thread_filter")
@@ -109,7 +109,13 @@ class Written:
 
 def trimmed(kind: str, fields: Fields) -> Fields:
     """A checked definition, without what need not be said."""
-    definition = KINDS[kind].model_validate(fields).model_dump(mode="json", exclude_defaults=True)
+    checked = KINDS[kind].model_validate(fields)
+    definition = checked.model_dump(mode="json", exclude_defaults=True)
+    if kind == "llm":
+        # A reader of the file should not have to know these two defaults.
+        for part, name in (("messages", "role"), ("feedback", "type")):
+            pairs = zip(getattr(checked, part), definition[part], strict=True)
+            definition[part] = [{name: getattr(item, name)} | said for item, said in pairs]
     if kind == "code":
         # Git and editors change these on the way.
         definition["code"] = definition["code"].removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")

@@ -24,18 +24,16 @@ def import_runs(
     from scorewright.cli.runs import batches, importing, lines
 
     files, tally = lines.files(paths), importing.Tally()
-    total, done, project_id = sum(path.stat().st_size for path in files), 0, None
+    total, done = sum(path.stat().st_size for path in files), 0
     with client.connect() as server:
-        for existing in server.get("/sessions", name=project):
-            if rules := [each for each in server.get("/runs/rules", session_id=existing["id"]) if each["is_enabled"]]:
-                names = ", ".join(f'"{each["display_name"]}"' for each in rules)
-                options.confirm(f"The project's rules will act on these runs as on new ones: {names}.", yes=yes)
+        destination = importing.Destination(server, project)
+        rules = server.get("/runs/rules", session_id=destination.project_id) if destination.project_id else []
+        if names := ", ".join(f'"{each["display_name"]}"' for each in rules if each["is_enabled"]):
+            options.confirm(f"The project's rules will act on these runs as on new ones: {names}.", yes=yes)
         with output.progress("Importing") as advance:
             for batch in batches.of_files(files):
                 try:
-                    if batch.items and project_id is None:
-                        project_id = server.post("/sessions", {"name": project}, upsert=True)["id"]
-                    importing.send(server, project_id or "", batch, tally)
+                    importing.send(destination, batch, tally)
                 except ScorewrightError:
                     output.note(f"Stopped after {count(tally.runs, 'run')}. Run it again to import the rest.")
                     raise
@@ -53,4 +51,4 @@ def import_runs(
     text += f" Refused {count(tally.refused, 'item')}." * bool(tally.refused)
     output.result(asdict(tally), text, as_json=as_json)
     if tally.refused:
-        raise typer.Exit(Exit.INCOMPLETE)
+        raise typer.Exit(Exit.INCOMPLETE if tally.runs or tally.feedback else Exit.ERROR)

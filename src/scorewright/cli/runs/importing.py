@@ -29,17 +29,30 @@ class Tally:
             self.problems.append(problem)
 
 
-def send(client: Client, project_id: str, batch: Batch, tally: Tally) -> None:
+class Destination:
+    """The project is made only once there is something to send to it."""
+
+    def __init__(self, client: Client, name: str) -> None:
+        self.client = client
+        self._name = name
+        self.project_id: str | None = next((each["id"] for each in client.get("/sessions", name=name)), None)
+
+    def made(self) -> str:
+        self.project_id = self.project_id or self.client.post("/sessions", {"name": self._name}, upsert=True)["id"]
+        return str(self.project_id)
+
+
+def send(to: Destination, batch: Batch, tally: Tally) -> None:
     for problem in batch.problems:
         tally.refuse(problem)
-    stored = _projects_of(client, [item.fields["id"] for _, item in batch.items if item.is_run])
-    elsewhere = {run_id for run_id, its_project in stored.items() if its_project != project_id}
+    stored = _projects_of(to.client, [item.fields["id"] for _, item in batch.items if item.is_run])
+    elsewhere = {run_id for run_id, its_project in stored.items() if its_project != to.project_id}
     errors = dict.fromkeys(elsewhere, "The run is in another project already, and stays there.")
     sent = [
         item for _, item in batch.items if elsewhere.isdisjoint((item.fields["id"], str(item.fields.get("run_id"))))
     ]
     if sent:
-        errors |= _post(client, project_id, sent)
+        errors |= _post(to.client, to.made(), sent)
     for where, item in batch.items:
         fields = item.fields
         if not item.is_run and str(fields["run_id"]) in errors:

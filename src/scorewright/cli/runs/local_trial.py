@@ -114,6 +114,8 @@ def _store(services: Services, admin: Caller, path: Path) -> tuple[dict[str, str
             has_examples = True
             references.clear()
         services.db.commit(ingest.store, [batch])
+    if not places:
+        raise Invalid(f"{path} has no runs.")
     return places, has_examples
 
 

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice
 
-from scorewright.cli import finding
+from scorewright.cli import finding, options
 from scorewright.cli.client import Client
 from scorewright.cli.files.spec import Rule, Written
 from scorewright.cli.finding import Record
@@ -13,7 +13,6 @@ from scorewright.errors import Invalid, NotFound
 
 USUAL_LIMIT = 10
 
-_ROOTS = "eq(is_root, true)"
 _AT_ONCE = 4
 
 Advance = Callable[[float, float | None], None]
@@ -31,12 +30,14 @@ class Trial:
         cls, written: Written, project: str | None, filter: str | None, limit: int | None, threads: bool, stats: bool
     ) -> "Trial":
         """The file's rule on the project, or else its first, with the options laid over it."""
-        rules = sorted(written.spec.rules, key=lambda rule: rule.project != project)
-        rule = rules[0] if rules else Rule.model_construct(name="test", filter=_ROOTS)
+        rules = [rule for rule in written.spec.rules if project and rule.project == project] or written.spec.rules
+        rule = rules[0] if rules else Rule.model_construct(name="test", filter=options.ROOT_RUNS)
         threads |= written.spec.definition.get("task") == "perceived_error"
-        changes: Record = {"project": project, "filter": filter, "include_extended_stats": stats}
-        changes["group_by"] = threads and "thread_id"
-        return cls(written, rule.model_copy(update={name: value for name, value in changes.items() if value}), limit)
+        given = {"project": project, "include_extended_stats": stats, "group_by": threads and "thread_id"}
+        changes: Record = {name: value for name, value in given.items() if value}
+        if filter is not None:
+            changes["filter"] = filter or None
+        return cls(written, rule.model_copy(update=changes), limit)
 
     @property
     def where(self) -> str:

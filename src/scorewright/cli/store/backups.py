@@ -49,7 +49,7 @@ def restore(archive: Path, data_dir: Path, *, replace: bool) -> tuple[bool, Path
             has_key = _unpack(archive, unpacked)
         except (tarfile.TarError, EOFError, Invalid) as error:
             cause = str(error).splitlines()[0].rstrip(".:")
-            raise Invalid(f"{archive} is not a whole Scorewright backup, and nothing was changed. {cause}.") from None
+            raise Invalid(f"{archive} is not a whole Scorewright backup ({cause}). Nothing was changed.") from None
         aside = None
         if old := _check_room(data_dir, replace=replace):
             aside = Path(tempfile.mkdtemp(prefix=f"replaced-{datetime.now(UTC):%Y%m%d-%H%M%S}-", dir=data_dir))

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from scorewright.cli import output
+from scorewright.cli.options import DataDir
 from scorewright.cli.output import AsJson, Exit
-from scorewright.cli.running import DataDir
 from scorewright.errors import Conflict, Invalid
 
 if TYPE_CHECKING:
