@@ -60,6 +60,12 @@ def required(name: str, kind: Any, **options: Any) -> sa.Column[Any]:
     return sa.Column(name, kind, nullable=False, **options)
 
 
-def partial_index(name: str, *columns: str, where: str, unique: bool = False) -> sa.Index:
-    """A query uses it only if it repeats `where` with no bound parameter in it."""
-    return sa.Index(name, *columns, unique=unique, sqlite_where=sa.text(where), postgresql_where=sa.text(where))
+def partial_index(name: str, *columns: str, where: str, unique: bool = False, share: float = 0.2) -> sa.Index:
+    """A query uses it only if it repeats `where` with no bound parameter in it.
+
+    `share` is the part of the rows that it usually holds, by which SQLite chooses between two that would serve.
+    """
+    condition = sa.text(where)
+    return sa.Index(
+        name, *columns, unique=unique, sqlite_where=condition, postgresql_where=condition, info={"share": share}
+    )

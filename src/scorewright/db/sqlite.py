@@ -54,10 +54,10 @@ def fix_query_plans(conn: sa.Connection, metadata: sa.MetaData) -> None:
     """
     conn.exec_driver_sql("ANALYZE sqlite_schema")
     conn.exec_driver_sql("DELETE FROM sqlite_stat1")
-    for table in metadata.tables:
-        indexes = conn.exec_driver_sql("SELECT name, partial FROM pragma_index_list(?)", (table,)).all()
-        for index, is_partial in indexes:
-            rows = [200_000 if is_partial else 1_000_000]
+    for table, described in metadata.tables.items():
+        shares = {str(index.name): index.info.get("share", 1) for index in described.indexes}
+        for index in conn.exec_driver_sql("SELECT name FROM pragma_index_list(?)", (table,)).scalars().all():
+            rows = [round(1_000_000 * shares.get(index, 1))]
             for column in conn.exec_driver_sql("SELECT name FROM pragma_index_info(?)", (index,)).scalars():
                 rows.append(max(1, rows[-1] // (4 if column in _COARSE_COLUMNS else 200_000)))
             conn.exec_driver_sql("INSERT INTO sqlite_stat1 VALUES (?, ?, ?)", (table, index, " ".join(map(str, rows))))

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import sqlalchemy as sa
@@ -18,9 +19,11 @@ from scorewright.traces.tables import feedback, runs
 def matching_ids(conn: sa.Connection, query: RunQuery, *, limit: int | None = None, offset: int = 0) -> Sequence[str]:
     """Threads in which any trace matches, the most recently active first."""
     conditions = replace(query, is_root=True).conditions(dialect_of(conn))
-    statement = sa.select(runs.c.thread_id).where(*conditions, runs.c.thread_id.is_not(None)).group_by(runs.c.thread_id)
-    ordered = statement.order_by(sa.func.max(runs.c.start_time).desc(), runs.c.thread_id)
-    return conn.scalars(ordered.limit(limit).offset(offset)).all()
+    statement = sa.select(runs.c.thread_id).where(*conditions, runs.c.thread_id.is_not(None))
+    newest_first = statement.order_by(runs.c.start_time.desc(), runs.c.seq.desc()).execution_options(yield_per=500)
+    # Only as many turns are read as the page needs.
+    with conn.scalars(newest_first) as of_turns:
+        return list(islice(of_turns.unique(), offset, limit and offset + limit))
 
 
 def count(conn: sa.Connection, query: RunQuery) -> int:

@@ -615,6 +615,20 @@ def upgrade() -> None:
     )
     op.create_index("ix_runs_project_id_start_time", "runs", ["project_id", "start_time"])
     op.create_index(
+        "ix_runs_root",
+        "runs",
+        ["project_id", "start_time"],
+        sqlite_where=sa.text("parent_run_id IS NULL"),
+        postgresql_where=sa.text("parent_run_id IS NULL"),
+    )
+    op.create_index(
+        "ix_runs_turn",
+        "runs",
+        ["project_id", "start_time"],
+        sqlite_where=sa.text("parent_run_id IS NULL AND thread_id IS NOT NULL"),
+        postgresql_where=sa.text("parent_run_id IS NULL AND thread_id IS NOT NULL"),
+    )
+    op.create_index(
         "ix_runs_result",
         "runs",
         ["project_id", "reference_example_id"],

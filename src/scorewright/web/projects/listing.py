@@ -104,11 +104,9 @@ def of_threads(conn: sa.Connection, project: Project, node: filters.Node | None,
 
 
 def _few_candidates(conn: sa.Connection, project_id: str, node: filters.Node | None) -> Sequence[int] | None:
-    """Where threads are rare, or a score that the filter needs is, walking by time would read the whole project."""
+    """Where a score that the filter needs is rare, walking by time would read the whole project."""
     dialect = dialect_of(conn)
     in_threads = sa.select(runs.c.seq).where(runs.c.project_id == project_id, runs.c.thread_id.is_not(None))
-    if len(seqs := conn.scalars(in_threads.limit(_FEW_RUNS)).all()) < _FEW_RUNS:
-        return seqs
     tables = filters.Tables(runs, payloads, feedback)
     for scored in filters.runs_with_feedback(node, tables, dialect, [project_id]) if node else ():
         if len(seqs := conn.scalars(scored.limit(_FEW_RUNS)).all()) < _FEW_RUNS:
