@@ -99,7 +99,7 @@ _HAS_EVIDENCE = _of_evidence(evidence.c.issue_id).exists()
 _ISSUES = sa.select(
     *(issues, _SEVERITY, _COUNT, _LAST_SEEN, names.c.model, names.c.name.label("model_name"), names.c.explanation),
     _of_evidence(sa.func.min(evidence.c.start_time)).label("first_seen"),
-    _of_evidence(evidence.c.title).order_by(evidence.c.fit.desc()).limit(1).label("title"),
+    _of_evidence(evidence.c.title).order_by(evidence.c.fit.desc(), evidence.c.start_time).limit(1).label("title"),
 ).outerjoin_from(issues, names)
 _BY_STATUS = sa.case({"open": 0, "resolved": 1}, value=issues.c.status, else_=2)
 _ORDERS: dict[Order, tuple[Any, ...]] = {
