@@ -13,6 +13,8 @@ NUMBER = re.compile(
     r"(?<![A-Za-z0-9_.])[-−]?[$€£]?"
     r"(?:(?:[0-9]{1,3}(?:,[0-9]{3}){1,10}(?![0-9])|[0-9]+)(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 )
+# As in 3,14 or 1.234,5, where the comma cannot separate thousands. 1,234 is read as English has it.
+DECIMAL_COMMA = re.compile(r"(?<![0-9,.])([0-9]{1,3}(?:\.[0-9]{3}){1,10}|[0-9]{1,30}),([0-9]{1,30})(?![,.]?[0-9])")
 CITATION = re.compile(r"(?<=\S)\[[0-9]{1,3}\]|(?<=\S )\[[0-9]{1,3}\](?=[.\[]|$)")
 
 
@@ -33,8 +35,16 @@ def number_in(outputs):
     if isinstance(answer, dict):
         numbers = [value for value in answer.values() if type(value) in (int, float)]
         answer = numbers[0] if len(numbers) == 1 else None
-    found = NUMBER.findall(CITATION.sub("", str(answer))) if type(answer) in (str, int, float) else []
+    if type(answer) not in (str, int, float):
+        return None
+    found = NUMBER.findall(DECIMAL_COMMA.sub(with_point, CITATION.sub("", str(answer))))
     if not found:
         return None
     number = float(re.sub("[$€£,]", "", found[POSITION_IN_TEXT]).replace("−", "-"))
     return number if math.isfinite(number) else None
+
+
+def with_point(match):
+    whole, fraction = match.group(1), match.group(2)
+    is_thousands = len(fraction) == 3 and len(whole) <= 3 and whole != "0"
+    return match.group(0) if is_thousands else whole.replace(".", "") + "." + fraction
