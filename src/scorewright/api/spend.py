@@ -80,6 +80,7 @@ def _shown(
     names = rules.resource_names(conn, workspace_id, {g.latest.project_id or g.latest.dataset_id or "" for g in groups})
     names |= {rule.id: rule.name for rule in attached}
     names |= {rule.evaluator.id: rule.evaluator.name for rule in attached if rule.evaluator}
+    dates = {day: _date(day) for day in reports.days_from(start)}
     shown = []
     for group in groups:
         row, spent = group.latest, group.spent_by_day.total()
@@ -97,11 +98,11 @@ def _shown(
         limit = limits.total([standings[each] for each in limited])
         days = [
             {
-                "date": _date(day),
+                "date": date,
                 "spend_usd": money.to_usd(group.spent_by_day[day]),
                 "trace_count": group.jobs_by_day[day],
             }
-            for day in reports.days_from(start)
+            for day, date in dates.items()
         ]
         shown.append(
             {
