@@ -28,6 +28,13 @@ def test_a_draft_is_compared_on_audit_labels(ws):
     assert [each["score"] for each in ws.feedback()] == [1] * 10
 
 
+def test_a_graded_score_agrees_with_a_yes_or_no_on_its_side_of_the_middle(ws):
+    for score, label in [(0.9, 1), (0.2, 0), (0.7, 0.8), (0.4, 1), (4, 5)]:
+        ws.give(ws.add_run(outputs={"score": score}), "ok.review", label)
+    found = ws.post(ALIGN, code("run['outputs']['score']"))
+    assert {each["after"]["score"] for each in found["disagreements"]} == {0.4, 4}
+
+
 def test_a_judges_draft_costs_one_call_a_run_where_the_saved_one_has_scored(ws, provider):
     connect(ws, provider)
     set_price(ws)

@@ -2,7 +2,7 @@ import httpx
 from playwright.sync_api import expect
 
 from tests.support.browser import assert_accessible, link_for
-from tests.support.reviewing import SAYS_OK, audit, items, label_truthfully, queue, scored_runs
+from tests.support.reviewing import SAYS_OK, audit, enqueue, items, label_truthfully, queue, scored_runs
 from tests.support.workspace import with_metadata
 from tests.web.test_configure import press, save, write_code
 
@@ -58,6 +58,22 @@ def test_several_keys_are_answered_in_turn(page, ws):
     page.goto(f"/review/{made['id']}/next")
     answer(page, "n", "4", "s", "y", "Enter")
     assert ws.scores(run) == {"ok.review": 0, "stars.review": 4, "why.review": "sy"}
+
+
+def test_a_thread_is_queued_and_a_reviewer_can_read_what_came_beside_the_messages(page, ws):
+    inputs = {"messages": [{"role": "user", "content": "Refund?"}], "policy": "Within 14 days."}
+    made, run = queue(ws, "ok"), ws.add_run(inputs=inputs, extra=with_metadata(thread_id="t"))
+    enqueue(ws, made, run)
+    page.goto(f"/projects/{ws.project()}/threads/t")
+    press(page, "Add to queue")
+    press(page, "Triage")
+    expect(page.get_by_text("Added to")).to_be_visible()
+    assert [item["item_type"] for item in items(ws, made)] == ["RUN", "THREAD"]
+    page.goto(f"/review/{made['id']}/next")
+    page.get_by_text("All of the input").click()
+    expect(page.get_by_text("Within 14 days.")).to_be_visible()
+    answer(page, "y")
+    assert ws.scores(run) == {"ok.review": 1}
 
 
 def test_an_audit_is_started_read_and_used_to_check_a_draft(page, ws):

@@ -87,6 +87,10 @@ def find(
     return [Queue(**row) for row in conn.execute(query.order_by(queues.c.created_at.desc(), queues.c.id)).mappings()]
 
 
+def open_to_additions(conn: sa.Connection, workspace_id: str) -> list[Queue]:
+    return [queue for queue in find(conn, workspace_id) if not queue.is_audit]
+
+
 def _check(conn: sa.Connection, queue: Queue) -> None:
     if len(set(queue.keys)) < len(queue.keys):
         raise Invalid("A queue's rubric cannot have the same feedback key twice.")

@@ -41,7 +41,12 @@ def agrees(label: Label, score: float | None, value: Any, *, is_probability: boo
     )
     if verdict is not None and expected is not None:
         return verdict == expected
-    return score is not None and label.score is not None and isclose(score, label.score)
+    if score is None or label.score is None:
+        return False
+    if value is None and label.value is None and all(0 <= each <= 1 for each in (score, label.score)):
+        # Reviewers answer such a key with yes or no, and a judge's 0.9 is a yes.
+        return (score >= 0.5) == (label.score >= 0.5)
+    return isclose(score, label.score)
 
 
 def change(pairs: Sequence[tuple[Answer, Answer]]) -> Change:

@@ -52,7 +52,7 @@ def show_run(
             values["content"] = content_of(conn, run, Signer("", server.secret_key))
             values["given"] = given.describe(conn, run.workspace_id, feedback.by_run(conn, [run.seq]).get(run.seq, []))
             if caller.role != "viewer":
-                values["queues"] = [each for each in queues.find(conn, caller.workspace_id) if not each.is_audit]
+                values["queues"] = queues.open_to_additions(conn, caller.workspace_id)
         elif tab == "scoring":
             values["reasons"] = reasons.load(conn, project, run.id, offset)
         else:

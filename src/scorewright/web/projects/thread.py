@@ -10,6 +10,7 @@ from fastapi import Request, Response
 from scorewright.api.services import Db, Viewer
 from scorewright.api.wire import Id, Offset
 from scorewright.errors import NotFound
+from scorewright.review import queues
 from scorewright.settings import MEGABYTE
 from scorewright.traces import documents, feedback, projects, tables, threads
 from scorewright.traces.conversation import Conversation, Message, messages_of
@@ -64,6 +65,7 @@ def show_thread(
             else _page_of_turns(conn, roots, offset)
         )
         values |= {"given": _feedback(conn, project, thread_id), "cutter": Cutter(request.query_params)}
+        values["queues"] = queues.open_to_additions(conn, caller.workspace_id)
     return pages.render(
         request, "projects/thread.html", project=project, thread_id=thread_id, roots=roots, tab=tab, **values
     )
