@@ -311,3 +311,7 @@ def test_another_workspaces_ids_are_not_found(ws, reader, server, join):
     ):
         assert reader.get(path).status_code == 404, path
     assert theirs["evaluator_id"] not in reader.get("/evaluators/spend").text
+
+
+def test_a_week_that_runs_off_the_calendar_is_refused(reader):
+    assert reader.get("/evaluators/spend?week=9999-12-31").status_code == 422

@@ -51,7 +51,7 @@ def show_spend(
     request: Request,
     db: Db,
     caller: Viewer,
-    week: Annotated[date | None, Query(ge=date(1970, 2, 1))] = None,
+    week: Annotated[date | None, Query(ge=date(1970, 2, 1), le=date(9999, 1, 1))] = None,
     by: Grouping = "evaluator",
     evaluator: Id | None = None,
     resource: Id | None = None,
