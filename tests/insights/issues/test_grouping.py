@@ -129,6 +129,7 @@ def test_a_signature_leaves_out_what_varies(error, expected):
 
 def test_words_are_found_in_any_script():
     assert words.split("Refunds refunded v2 ВОЗВРАТА возврат") == ["refund", "refund", "возвра", "возвра"]
+    assert words.split("refused refusal cites citations") == ["refus", "refus", "cit", "cit"]
     assert words.split("退款政策 किताब 환불을") == ["退款", "款政", "政策", "किताब", "환불"]
 
 

@@ -12,7 +12,7 @@ _WORD = re.compile(rf"([{_UNSPACED}]+)|((?:[^\W_{_UNSPACED}]|[\u0300-\u036f\u090
 _SENTENCE = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n+")
 _DIGIT = re.compile(r"\d")
 _HANGUL = re.compile("[\uac00-\ud7a3]")
-_ENDING = re.compile(r"(?<=...)(ing|ed|es|e|s|ly)$")
+_ENDING = re.compile(r"(?<=...)(ing|ed|es|e|s|ly|als?|ations?)$")
 _STEM_LETTERS = 6
 
 # Grammar, what a judge writes whatever went wrong, and where in the text it went wrong.
