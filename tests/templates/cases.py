@@ -91,7 +91,7 @@ CASES = {
         says(1, "−2e-3", -0.002),
         says(1, 0, 0),
         gives(1, {"total": 5, "unit": "kg"}, {"expected": 5}),
-        says(1, "Das macht 1.234,50 €.", "1,234.5"),
+        says(1, "Für 2,5 kg wären es 1.234,50 €.", "1,234.5"),
         says(1, "0,125", 0.125),
         says(1, "1,234", 1234),
         says(1, "The primes are 2,3,5.", 5),

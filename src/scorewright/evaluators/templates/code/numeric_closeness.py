@@ -37,14 +37,19 @@ def number_in(outputs):
         answer = numbers[0] if len(numbers) == 1 else None
     if type(answer) not in (str, int, float):
         return None
-    found = NUMBER.findall(DECIMAL_COMMA.sub(with_point, CITATION.sub("", str(answer))))
+    found = NUMBER.findall(with_decimal_points(CITATION.sub("", str(answer))))
     if not found:
         return None
     number = float(re.sub("[$€£,]", "", found[POSITION_IN_TEXT]).replace("−", "-"))
     return number if math.isfinite(number) else None
 
 
-def with_point(match):
-    whole, fraction = match.group(1), match.group(2)
-    is_thousands = len(fraction) == 3 and len(whole) <= 3 and whole != "0"
-    return match.group(0) if is_thousands else whole.replace(".", "") + "." + fraction
+def with_decimal_points(text):
+    # Monty's re.sub takes no function.
+    parts, end = [], 0
+    for match in DECIMAL_COMMA.finditer(text):
+        whole, fraction = match.group(1), match.group(2)
+        if len(fraction) != 3 or len(whole) > 3 or whole == "0":
+            parts += [text[end : match.start()], whole.replace(".", ""), ".", fraction]
+            end = match.end()
+    return "".join(parts) + text[end:]
