@@ -25,7 +25,7 @@ if (!(await client.hasDataset({ datasetName: name }))) {
   const columns = { inputKeys: ["问题"], outputKeys: ["回答", "要点"] };
   const dataset = await client.uploadCsv({ csvFile: new Blob([csv]), fileName: "faq.csv", name, ...columns });
   // The server scores this key, in every experiment on the dataset.
-  const { evaluator } = await post("/platform/evaluators", { template: "text_similarity" });
+  const { evaluator } = await post("/platform/evaluators", { template: "text_similarity", name });
   await post("/runs/rules", { display_name: "相似度", dataset_id: dataset.id, evaluator_id: evaluator.id, sampling_rate: 1 });
 }
 

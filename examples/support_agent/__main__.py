@@ -22,7 +22,8 @@ def call(method, path, body=None):
 
 def converse(support, order):
     """Returns the id of the last turn's run."""
-    thread = {"configurable": {"thread_id": str(uuid.uuid4())}}
+    # By default, LangGraph lets a model that keeps calling tools go on for thousands of steps.
+    thread = {"configurable": {"thread_id": str(uuid.uuid4())}, "recursion_limit": 20}
     request = f"Please refund order {order}." if order % 2 else f"Where is my order {order}?"
     state = support.invoke({"messages": [("user", request)]}, thread)
     has_failed = any(message.type == "tool" and message.status == "error" for message in state["messages"])

@@ -62,6 +62,16 @@ def test_a_files_first_rule_is_taken_and_an_empty_filter_takes_child_runs_too(ws
     assert len(cli("test", "one.yaml", "--filter", "", "--json")) == 2
 
 
+@on_sqlite
+def test_a_datasets_rule_takes_only_roots(ws, cli, local, write):
+    root = ws.add_run()
+    write("runs.jsonl", root, ws.add_run(root))
+    write("one.py", "def perform_eval(run):\n    return 1")
+    write("one.yaml", "name: one\nfile: one.py\nrules: [{dataset: questions}]")
+    assert len(local("test", "one.yaml", "--runs", "runs.jsonl", "--json")) == 1
+    assert len(cli("test", "one.yaml", "--project", "shop", "--json")) == 1
+
+
 def test_a_judge_is_tried_on_ten_runs_with_the_default_model(local, write, provider):
     write("runs.jsonl", *[{"outputs": {"answer": "Thanks"}}] * 12)
     write("polite.yaml", "name: p\ntype: llm\nmessages: [{template: 'Polite? {{outputs}}'}]\nfeedback: [{key: polite}]")

@@ -60,7 +60,8 @@ def experiment(client: "Client", wanted: str, *, before: Record | None = None) -
     for each in newest_first:
         if each["name"].startswith(prefix):
             return dict(each)
-    raise NotFound(f'There is no {"earlier " * bool(before)}experiment whose name begins with "{prefix}".')
+    among_which = "earlier experiment on the same dataset" if before else "experiment"
+    raise NotFound(f'There is no {among_which} whose name begins with "{prefix}".')
 
 
 def rules(

@@ -124,7 +124,9 @@ def _candidates(conn: sa.Connection, workspace_id: str, rule: Rule, places: dict
     project_id = projects.ids_by_name(conn, workspace_id, [projects.DEFAULT_NAME])[projects.DEFAULT_NAME]
     settings = rule.model_dump(include={"filter", "trace_filter", "tree_filter", "thread_filter", "group_by"})
     draft = Draft(session_id=project_id, **settings).rule(workspace_id, clock.now())
-    by_id = {run.id: run for run in queries.where(conn, *coverage.matches(draft, dialect_of(conn)))}
+    found = queries.where(conn, *coverage.matches(draft, dialect_of(conn)))
+    # A dataset's rule scores only the root of each row.
+    by_id = {run.id: run for run in found if not (rule.dataset and run.parent_run_id)}
     return [by_id[run_id] for run_id in places if run_id in by_id]
 
 

@@ -73,7 +73,7 @@ def _candidates(client: Client, rule: Rule) -> Iterator[Record]:
         if not (last_turns := client.post("/runs/rules/estimate", draft)["recent_run_ids"]):
             return
         query = {"id": last_turns}
-    query |= {"session": [project_id], "select": ["end_time"], "is_root": None if rule.project else True}
+    query |= {"session": [project_id], "select": ["end_time"], "is_root": True if rule.dataset else None}
     yield from (run for run in client.runs(query) if run["end_time"])
 
 
