@@ -3,7 +3,7 @@
 import difflib
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
@@ -13,6 +13,7 @@ from scorewright.cli.files import pairing, saved, yaml_text
 from scorewright.cli.files.saved import Saved
 from scorewright.cli.files.spec import Spec, Written
 from scorewright.cli.files.writer import Writer
+from scorewright.cli.locating import located
 from scorewright.errors import Forbidden, Invalid, NotFound, did_you_mean
 
 _MUST_EXIST = {"dataset": "dataset", "add_to_dataset": "dataset", "add_to_annotation_queue": "annotation queue"}
@@ -134,14 +135,6 @@ def _directions(writer: Writer, written: Sequence[Written]) -> Iterator[Change]:
         if writer.workspace.configs.get(key, {}).get("is_lower_score_better") != is_low_good:
             what = f'direction of "{key}": {"low" if is_low_good else "high"} is good'
             yield Change("update", what, partial(writer.set_direction, key, is_low_good), where)
-
-
-@contextmanager
-def located(where: str) -> Iterator[None]:
-    try:
-        yield
-    except Invalid as error:
-        raise Invalid(f"{where}: {error}") from None
 
 
 def _text(spec: Spec) -> str:

@@ -11,6 +11,7 @@ from scorewright.api.ingest import feedback_json, run_json
 from scorewright.api.rules.estimates import Draft
 from scorewright.api.services import Services
 from scorewright.cli.files.spec import Rule
+from scorewright.cli.locating import located
 from scorewright.cli.runs import batches, exported, lines
 from scorewright.cli.runs.exported import Record
 from scorewright.cli.runs.trial import USUAL_LIMIT, Advance, Trial
@@ -46,10 +47,8 @@ def on_file(path: Path, trial: Trial, advance: Advance) -> list[Record]:
 
     async def test(services: Services, admin: Caller) -> list[Record]:
         if isinstance(definition, CodeDefinition):
-            try:
+            with located(trial.where):
                 await services.scorers.sandbox.check(definition)
-            except Invalid as error:
-                raise Invalid(f"{trial.where}: {error}") from None
         places, has_examples = _store(services, admin, path)
         found = services.db.commit(_candidates, admin.workspace_id, rule, places)[:limit]
         reading = Reading(definition, rule.include_extended_stats, has_examples, bool(rule.group_by))
@@ -99,7 +98,7 @@ def _store(services: Services, admin: Caller, path: Path) -> tuple[dict[str, str
             raise Invalid(problem)
         batch = ingest.Batch(admin.workspace_id)
         for where, item in read.items:
-            try:
+            with located(where):
                 if item.is_run:
                     batch.updates.append(run_json.to_update(item.fields, is_start=True))
                     places.setdefault(item.fields["id"], where)
@@ -107,8 +106,6 @@ def _store(services: Services, admin: Caller, path: Path) -> tuple[dict[str, str
                     batch.feedback.append(
                         feedback_json.from_part(item.fields["id"], jsontext.dumps(item.fields), admin.user_id)
                     )
-            except Invalid as error:
-                raise Invalid(f"{where}: {error}") from None
         if references:
             services.db.commit(examples.create, dataset, references)
             has_examples = True

@@ -9,6 +9,7 @@ from scorewright.cli import finding, options
 from scorewright.cli.client import Client
 from scorewright.cli.files.spec import Rule, Written
 from scorewright.cli.finding import Record
+from scorewright.cli.locating import located
 from scorewright.errors import Invalid, NotFound
 
 USUAL_LIMIT = 10
@@ -50,10 +51,8 @@ def on_server(client: Client, trial: Trial, advance: Advance) -> list[Record]:
     body = spec.as_body() | {"name": spec.name} | rule.model_dump(include={"group_by", "include_extended_stats"})
 
     def test(run: Record) -> Record:
-        try:
+        with located(trial.where):
             outcome = client.post("/platform/evaluators/test", body | {"run_id": run["id"]})
-        except Invalid as error:
-            raise Invalid(f"{trial.where}: {error}") from None
         return {"run": run["id"], "run_name": run["name"], **outcome}
 
     results = []
