@@ -70,7 +70,7 @@ def test_a_thread_is_queued_and_a_reviewer_can_read_what_came_beside_the_message
     expect(page.get_by_text("Added to")).to_be_visible()
     assert [item["item_type"] for item in items(ws, made)] == ["RUN", "THREAD"]
     page.goto(f"/review/{made['id']}/next")
-    page.get_by_text("All of the input").click()
+    page.get_by_text("The rest of the input").click()
     expect(page.get_by_text("Within 14 days.")).to_be_visible()
     answer(page, "y")
     assert ws.scores(run) == {"ok.review": 1}

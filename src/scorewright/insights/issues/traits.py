@@ -6,8 +6,9 @@ A trait is text, as "tool search", "run plan", "metadata env = prod", "input ref
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from sys import intern
 
+import msgspec
 import sqlalchemy as sa
 
 from scorewright import jsontext
@@ -29,6 +30,25 @@ _PHRASES = {
 }
 
 
+class Step(msgspec.Struct, gc=False):
+    """What a scan reads of a run. It holds very many, so they share their repeated texts."""
+
+    seq: int
+    id: str
+    trace_id: str
+    parent_run_id: str | None
+    thread_id: str | None
+    name: str
+    run_type: str
+    status: str
+    start_time: int
+    arrived_at: int
+
+    def __post_init__(self) -> None:
+        self.trace_id, self.name = intern(self.trace_id), intern(self.name)
+        self.run_type, self.status = intern(self.run_type), intern(self.status)
+
+
 @dataclass(eq=False, slots=True)
 class Trace:
     id: str
@@ -44,16 +64,16 @@ class Trace:
     text: str = ""
 
     @classmethod
-    def of(cls, found: Sequence[Any]) -> "Trace":
+    def of(cls, found: Sequence[Step]) -> "Trace":
         """From its runs, oldest first. The root may be in another project, or yet to come."""
         root = next((run for run in found if run.parent_run_id is None), found[0])
-        steps = set(map(of_run, found))
+        steps = tuple({intern(of_run(run)) for run in found})
         return cls(
             root.trace_id, root.seq, root.start_time, root.arrived_at, root.status == "error", steps, root.thread_id
         )
 
 
-def of_run(run: Any) -> str:
+def of_run(run: Step) -> str:
     return f"{'tool' if run.run_type in ('tool', 'retriever') else 'run'} {(run.name or 'Unnamed')[:_LONGEST_VALUE]}"
 
 

@@ -12,7 +12,7 @@ from scorewright import clock
 from scorewright.db import dialect_of
 from scorewright.insights import failing
 from scorewright.insights.issues import signatures, traits
-from scorewright.insights.issues.traits import Trace
+from scorewright.insights.issues.traits import Step, Trace
 from scorewright.traces.projects import Project
 from scorewright.traces.scales import Scale, corrected, scales
 from scorewright.traces.tables import feedback, payloads, runs
@@ -24,7 +24,6 @@ _COMMENT_CHARACTERS = 1000
 _ERROR_CHARACTERS = 20_000
 _PASSING_COMMENTS = 1000
 _BACKGROUND_TRACES = 2500
-_RUN_COLUMNS = "seq id trace_id parent_run_id thread_id name run_type status start_time arrived_at"
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -96,21 +95,20 @@ def read(conn: sa.Connection, project: Project, keys_with_issues: Collection[str
     return window
 
 
-def _newest_runs(conn: sa.Connection, project: Project) -> dict[str, list[Any]]:
+def _newest_runs(conn: sa.Connection, project: Project) -> dict[str, list[Step]]:
     """By trace, oldest first. The days are counted back from the newest run, so an import of old traces is read too."""
     is_own = runs.c.project_id == project.id
     newest = conn.scalar(sa.select(sa.func.max(runs.c.start_time)).where(is_own)) or 0
-    query = sa.select(*(runs.c[name] for name in _RUN_COLUMNS.split()))
+    query = sa.select(*(runs.c[name] for name in Step.__struct_fields__))
     query = query.where(is_own, runs.c.start_time >= min(newest, clock.now()) - DAYS * clock.DAY)
-    rows = conn.execute(query.order_by(runs.c.start_time.desc()).limit(MAX_RUNS)).all()
+    query = query.order_by(runs.c.start_time.desc()).limit(MAX_RUNS).execution_options(yield_per=2000)
     by_trace = defaultdict(list)
-    for run in reversed(rows):
-        if run.trace_id:
-            by_trace[run.trace_id].append(run)
+    for run in reversed([Step(*row) for row in conn.execute(query)]):
+        by_trace[run.trace_id].append(run)
     return by_trace
 
 
-def _errors(conn: sa.Connection, traces: Mapping[str, Trace], by_trace: Mapping[str, list[Any]]) -> Source:
+def _errors(conn: sa.Connection, traces: Mapping[str, Trace], by_trace: Mapping[str, list[Step]]) -> Source:
     origins = {origin.seq: origin for found in by_trace.values() if (origin := _origin(found))}
     query = sa.select(
         payloads.c.seq, sa.func.substr(payloads.c.error, 1, _ERROR_CHARACTERS, type_=payloads.c.error.type)
@@ -124,7 +122,7 @@ def _errors(conn: sa.Connection, traces: Mapping[str, Trace], by_trace: Mapping[
     return Source(None, places, failures, Counter(step for trace in traces.values() for step in trace.steps))
 
 
-def _origin(found: Sequence[Any]) -> Any:
+def _origin(found: Sequence[Step]) -> Step | None:
     """The run whose error ended the trace, or if the trace went on, the first to raise one."""
     errored = {run.id: run for run in found if run.status == "error"}
     last_child = {run.parent_run_id: run for run in errored.values()}

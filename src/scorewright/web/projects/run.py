@@ -106,10 +106,18 @@ def download_media(run_id: Id, digest: str, db: Db, caller: Viewer) -> Response:
 def content_of(conn: sa.Connection, run: Run, signer: Signer) -> dict[str, Any]:
     [(inputs, outputs, error)] = documents.contents(conn, [run])
     return {
-        "sides": [("Input", inputs, messages_of(inputs)), ("Output", outputs, messages_of(outputs))],
+        "sides": [_side("Input", inputs), _side("Output", outputs)],
         "error": error,
         "files": [
             (name, mime_type, signer.url(run.workspace_id, run.id, name))
             for _, name, mime_type in documents.list_attachments(conn, [run.seq])
         ],
     }
+
+
+def _side(title: str, value: Any) -> tuple[str, Any, list[Any]]:
+    """Where it holds messages, the value is only what came beside them, such as the context."""
+    if not (messages := messages_of(value)):
+        return title, value, []
+    beside = value.items() if isinstance(value, dict) and "role" not in value else ()
+    return title, {name: field for name, field in beside if not messages_of({name: field})}, messages
