@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 GENTLE_BATCH = 100
-GATHER_SECONDS = 1
 
+_GATHER_SECONDS = 1
 _FLOOD_RUNS = 100
 _LULL_SECONDS = 0.03
 _LIVE_SECONDS = 1
@@ -31,11 +31,14 @@ class Pace:
                 self._flooded_at = time.monotonic()
             self._unstored -= runs
 
+    @property
+    def _is_flooded(self) -> bool:
+        return self._unstored > _FLOOD_RUNS or time.monotonic() < self._flooded_at + _LULL_SECONDS
+
     def seconds_until_matching(self) -> float:
         """How long to wait before asking again, or 0 to match now."""
         now = time.monotonic()
-        is_flooded = self._unstored > _FLOOD_RUNS or now < self._flooded_at + _LULL_SECONDS
-        if is_flooded and now < self._matched_at + GATHER_SECONDS:
+        if self._is_flooded and now < self._matched_at + _GATHER_SECONDS:
             return _LULL_SECONDS
         self._matched_at = now
         return 0
