@@ -128,6 +128,8 @@ class Lanes:
             self._forget(lane, rule, leased)
 
     async def _work(self, lane: Lane, rule: Rule, leased: Sequence[Job]) -> None:
+        if rule.model_definition is None:
+            await self._pace.give_way()
         started = time.monotonic()
         async with self._loaders:
             model, loaded = await asyncio.to_thread(self._db.query, self._load, rule, leased)

@@ -1,9 +1,11 @@
 """Sharing one interpreter and one writer between ingest, live scoring and backfills.
 
 A batch costs about as much for one run as for twenty. So under a flood of runs the engine matches seldom, in large
-batches, and beside live runs a backfill takes small ones with rests between.
+batches, and beside live runs a backfill takes small ones with rests between. Ingest comes first, because a job can
+wait in the queue, while a client that is kept waiting drops its runs.
 """
 
+import asyncio
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,12 +15,14 @@ GENTLE_BATCH = 100
 _GATHER_SECONDS = 1
 _FLOOD_RUNS = 100
 _LULL_SECONDS = 0.03
+_TURN_SECONDS = 0.05
 _LIVE_SECONDS = 1
 
 
 class Pace:
     def __init__(self) -> None:
         self._unstored = 0
+        self._turn = asyncio.Lock()
         self._flooded_at = self._matched_at = self._live_at = float("-inf")
 
     @contextmanager
@@ -42,6 +46,12 @@ class Pace:
             return _LULL_SECONDS
         self._matched_at = now
         return 0
+
+    async def give_way(self) -> None:
+        """Under a flood, batches start one at a time and a little apart."""
+        async with self._turn:
+            if self._is_flooded:
+                await asyncio.sleep(_TURN_SECONDS)
 
     def note_live_work(self) -> None:
         self._live_at = time.monotonic()
