@@ -47,6 +47,15 @@ def experiment(ws, dataset):
     return run
 
 
+def test_a_key_that_is_named_for_a_fault_needs_a_direction(cli, attach, experiment):
+    attach(ECHO.replace("quality", "hallucination"))
+    experiment("main", [0] * 10)
+    experiment("run", [1] * 9 + [0])
+    assert "has no direction" in cli("gate", "run", "--baseline", "main", code=1)
+    cli("gate", "run", "--baseline", "main", "--lower-is-better", "hallucination", code=3)
+    cli("gate", "run", "--baseline", "main", "--higher-is-better", "hallucination")
+
+
 def test_a_threshold_is_a_floor_or_a_ceiling_by_the_keys_direction(ws, cli, attach, experiment):
     attach()
     experiment("run", [1] * 8 + [0] * 2)

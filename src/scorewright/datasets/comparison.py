@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from scorewright.datasets import experiments
 from scorewright.datasets.store import Dataset
 from scorewright.db import dialect_of
-from scorewright.traces import feedback_configs
+from scorewright.traces import feedback_configs, key_names
 from scorewright.traces.tables import feedback, runs
 
 _CONFIDENCE = 0.95
@@ -55,7 +55,8 @@ def compare(
     baseline, candidate = (scores_by_example(conn, dataset, each) for each in (baseline_id, candidate_id))
     keys = sorted(baseline.keys() | candidate.keys())
     configs = feedback_configs.find(conn, dataset.workspace_id, keys=keys)
-    low_is_good = {config.key for config in configs if config.is_lower_score_better}
+    given = {config.key: config.is_lower_score_better for config in configs if config.is_lower_score_better is not None}
+    low_is_good = {key for key in keys if given.get(key, key_names.suggests_lower_is_better(key))}
     return [_compare(key, baseline.get(key, {}), candidate.get(key, {}), key in low_is_good, max_worse) for key in keys]
 
 

@@ -1,20 +1,12 @@
 """Which of a key's scores are failures, when its configuration may not say."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 
+from scorewright.traces import key_names
 from scorewright.traces.scales import Scale
 
 _USUAL_RANGES = ((1, 5), (0, 5), (0, 10), (0, 100), (-1, 1))
-_NAMES_A_FAULT = re.compile(
-    r"toxic|hallucinat|error|fail|leak|inject|jailbreak|harm(?!less)|violat|refus|frustrat|pii|bias|complain"
-    r"|incorrect|invalid|irrelevan|unsafe|unhelpful|ungrounded"
-)
-_NEGATES = re.compile(r"(^|[\W_])(no|non|not|without|free)($|[\W_])")
-_NAMES_A_MERIT = re.compile(
-    r"correct|accura|valid|relevan|helpful|ground|faithful|quality|success|pass|satisf|complet|match|thumb|rating"
-)
 _LONGEST_RATING_SCALE = 10
 
 
@@ -34,12 +26,10 @@ def directed(key: str, scale: Scale, counts: Mapping[float, int], *, is_watched:
     """
     if scale.is_lower_better is not None:
         return scale
-    name = key.lower()
     is_mostly_high = 2 * sum(count for score, count in counts.items() if score >= scale.middle) > sum(counts.values())
-    names_a_fault, is_negated = bool(_NAMES_A_FAULT.search(name)), bool(_NEGATES.search(name))
-    if names_a_fault and not is_negated:
+    if key_names.names_a_fault(key):
         return None if is_mostly_high and not is_watched else replace(scale, is_lower_better=True)
     is_rating = is_mostly_high and scale.high <= _LONGEST_RATING_SCALE
-    if is_rating or is_watched or names_a_fault or (_NAMES_A_MERIT.search(name) and not is_negated):
+    if is_rating or is_watched or key_names.names_a_merit(key):
         return replace(scale, is_lower_better=False)
     return None

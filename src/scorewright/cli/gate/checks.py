@@ -9,18 +9,20 @@ from scorewright.cli.gate import gaps
 from scorewright.cli.gate.gaps import Gap, State
 from scorewright.cli.output import count
 from scorewright.errors import Invalid
+from scorewright.traces import key_names
 
 
 @dataclass(frozen=True)
 class Demands:
     thresholds: dict[str, float]
     only_keys: list[str]
-    lower_is_better: list[str]
+    is_lower_better: dict[str, bool]
+    """The directions that were given as options."""
     allowed_missing: int
 
     @property
     def named(self) -> set[str]:
-        return {*self.thresholds, *self.only_keys, *self.lower_is_better}
+        return {*self.thresholds, *self.only_keys, *self.is_lower_better}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,11 +84,16 @@ def _rules(state: State, keys: set[str], demands: Demands) -> Iterator[Record]:
 
 
 def _check_key(key: str, found: Record, compared: Record, demands: Demands) -> Check:
-    if key in demands.lower_is_better and found.get("is_lower_score_better") is False:
-        raise Invalid(f'The server has high as good for "{key}". Change that, or leave out --lower-is-better.')
-    is_low_good = bool(found.get("is_lower_score_better")) or key in demands.lower_is_better
-    good = -1 if is_low_good else 1
     mean, threshold, interval = found.get("mean"), demands.thresholds.get(key), compared.get("interval")
+    directions = {found.get("is_lower_score_better"), demands.is_lower_better.get(key)} - {None}
+    if len(directions) > 1:
+        raise Invalid(f'The server has the other direction for "{key}". Change that, or leave out the option.')
+    # Some evaluators of this kind score the fault and others its absence, and a wrong guess would pass a regression.
+    is_judged = mean is not None and (threshold is not None or interval)
+    if is_judged and not directions and key_names.suggests_lower_is_better(key):
+        raise Invalid(f'"{key}" has no direction. Add --lower-is-better or --higher-is-better, with that key.')
+    is_low_good = True in directions
+    good = -1 if is_low_good else 1
     failures = []
     # Eight of ten is a mean of 0.7999999999999999.
     if (
@@ -118,7 +125,7 @@ def _unusable(result: Check, found: Record, compared: Record | None, demands: De
             yield Gap(f'"{key}" has no numeric scores.')
         return
     is_judged = result.threshold is not None or result.interval
-    if is_judged and found["is_lower_score_better"] is None and not result.is_lower_score_better:
+    if is_judged and found["is_lower_score_better"] is None and key not in demands.is_lower_better:
         report.notes.append(f'"{key}" has no direction, so high counts as good. See --lower-is-better.')
     if compared == {}:
         return

@@ -28,6 +28,7 @@ def gate(
     lower_is_better: Annotated[
         list[str] | None, typer.Option(metavar="KEY", help="For a key whose direction is not set on the server.")
     ] = None,
+    higher_is_better: Annotated[list[str] | None, typer.Option(metavar="KEY", help="Likewise.")] = None,
     allow_missing: Annotated[int, typer.Option(min=0, metavar="ROWS", help="Rows that may fail or lack a score.")] = 0,
     timeout: Annotated[float, typer.Option(min=0, metavar="SECONDS", help="How long to wait for scores.")] = 600,
     as_json: AsJson = False,
@@ -39,7 +40,10 @@ def gate(
     from scorewright.cli import client, finding
     from scorewright.cli.gate import checks, waiting
 
-    demands = checks.Demands(_thresholds(threshold or []), key or [], lower_is_better or [], allow_missing)
+    if set(lower_is_better or ()) & set(higher_is_better or ()):
+        raise typer.BadParameter("A key has one direction.", param_hint="--higher-is-better")
+    directions = dict.fromkeys(lower_is_better or (), True) | dict.fromkeys(higher_is_better or (), False)
+    demands = checks.Demands(_thresholds(threshold or []), key or [], directions, allow_missing)
     with client.connect() as server:
         candidate = finding.experiment(server, experiment)
         earlier = finding.experiment(server, baseline, before=candidate) if baseline is not None else None
