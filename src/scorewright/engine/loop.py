@@ -36,6 +36,7 @@ class _Step:
     leased: list[tuple[Lane, Rule, list[Job]]]
     spent_rules: list[Rule]
     wait_seconds: float
+    has_left_changes: bool
 
 
 class Engine:
@@ -44,7 +45,7 @@ class Engine:
         self._pace = pace
         self._settings = settings
         self._cashier = scorers.cashier
-        self._woken = asyncio.Event()
+        self._woken, self._changed = asyncio.Event(), asyncio.Event()
         self._is_stopping = False
         self._lanes = Lanes(db, scorers, pace, self._woken.set)
         self._stamp: object = None
@@ -58,10 +59,11 @@ class Engine:
         loop = asyncio.get_running_loop()
 
         def wake(topic: str) -> None:
-            loop.call_soon_threadsafe(self._woken.set)
+            loop.call_soon_threadsafe((self._changed if topic == changes.TOPIC else self._woken).set)
 
         with self._db.listening(wake):
             stepping, renewing = asyncio.create_task(self._keep_stepping()), asyncio.create_task(self._keep_leases())
+            watching = asyncio.create_task(self._watch_changes())
             try:
                 yield
             finally:
@@ -72,6 +74,7 @@ class Engine:
                     await self._lanes.drain(_DRAIN_SECONDS)
                     await asyncio.to_thread(self._cashier.upkeep)
                 renewing.cancel()
+                watching.cancel()
 
     async def _keep_stepping(self) -> None:
         while not self._is_stopping:
@@ -86,6 +89,12 @@ class Engine:
                 async with asyncio.timeout(wait_seconds):
                     await self._woken.wait()
 
+    async def _watch_changes(self) -> None:
+        while await self._changed.wait():
+            await self._pace.gather()
+            self._changed.clear()
+            self._woken.set()
+
     async def _step(self) -> float:
         try:
             step = await asyncio.to_thread(self._db.commit, self._plan)
@@ -95,6 +104,8 @@ class Engine:
             logger.error("%s (rule %s)", reason, error.rule_id)
             await asyncio.to_thread(self._db.commit, rules.disable, error.rule_id, reason)
             return 0
+        if step.has_left_changes:
+            self._changed.set()
         for lane, rule, leased in step.leased:
             self._lanes.start(lane, rule, leased)
         for rule in step.spent_rules:
@@ -103,8 +114,8 @@ class Engine:
         return step.wait_seconds
 
     def _plan(self, conn: sa.Connection) -> _Step:
-        gathering_seconds = self._pace.seconds_until_matching()
-        claimed = [] if gathering_seconds else changes.claim(conn)
+        is_gathering = self._pace.is_gathering
+        claimed = [] if is_gathering else changes.claim(conn)
         # Read after the claim, the rules include any that was attached before a claimed change was made.
         if (stamp := rules.stamp(conn)) != self._stamp:
             self._rules = {rule.id: rule for rule in rules.enabled(conn)}
@@ -113,7 +124,8 @@ class Engine:
             self._stamp = stamp
         has_more, next_quiet_at = False, None
         # While changes gather, a trace or a thread that looks quiet may not be.
-        if not gathering_seconds:
+        if not is_gathering:
+            self._pace.note_matching()
             has_more = self._matcher.match_changes(conn, claimed)
             next_quiet_at = self._matcher.match_quiet_traces(conn)
             self._thread_matcher.note_activity(conn, claimed)
@@ -128,10 +140,10 @@ class Engine:
             if rule and room and (batch := jobs.lease(conn, lane, room, self._settings.lease_seconds)):
                 leased.append((lane, rule, batch))
 
-        wait_seconds = 0 if has_more or has_fed else gathering_seconds or _POLL_SECONDS
+        wait_seconds = 0 if has_more or has_fed else _POLL_SECONDS
         if next_quiet_at is not None:
             wait_seconds = min(wait_seconds, max((next_quiet_at - clock.now()) / clock.SECOND, 0.01))
-        return _Step(leased, spent_rules, wait_seconds)
+        return _Step(leased, spent_rules, wait_seconds, is_gathering)
 
     async def _keep_leases(self) -> None:
         seconds = self._settings.lease_seconds

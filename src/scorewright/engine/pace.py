@@ -39,13 +39,17 @@ class Pace:
     def _is_flooded(self) -> bool:
         return self._unstored > _FLOOD_RUNS or time.monotonic() < self._flooded_at + _LULL_SECONDS
 
-    def seconds_until_matching(self) -> float:
-        """How long to wait before asking again, or 0 to match now."""
-        now = time.monotonic()
-        if self._is_flooded and now < self._matched_at + _GATHER_SECONDS:
-            return _LULL_SECONDS
-        self._matched_at = now
-        return 0
+    @property
+    def is_gathering(self) -> bool:
+        """Whether changes should be left to pile up a little longer."""
+        return self._is_flooded and time.monotonic() < self._matched_at + _GATHER_SECONDS
+
+    async def gather(self) -> None:
+        while self.is_gathering:  # noqa: ASYNC110
+            await asyncio.sleep(_LULL_SECONDS / 2)
+
+    def note_matching(self) -> None:
+        self._matched_at = time.monotonic()
 
     async def give_way(self) -> None:
         """Under a flood, batches start one at a time and a little apart."""
