@@ -18,6 +18,7 @@ from scorewright.batching import Batcher
 from scorewright.db import Database
 from scorewright.engine import Engine, housekeeping
 from scorewright.engine.courier import Courier
+from scorewright.engine.pace import Pace
 from scorewright.engine.scorers import Scorers
 from scorewright.errors import Invalid
 from scorewright.insights import background
@@ -62,8 +63,11 @@ def opened(settings: Settings) -> Iterator[tuple[Services, Caller]]:
     with closing(Database(location, lease_seconds=settings.lease_seconds)) as db:
         migrations.upgrade(db)
         admin = db.commit(first_start.install, key)
+        pace = Pace()
+        # Statements sent to PostgreSQL leave the interpreter free.
+        store = pace.writing()(ingest.store) if db.is_sqlite else ingest.store
         batcher = Batcher[Batch, list[Rejection]](
-            lambda batches: db.commit(ingest.store, batches), max_items=_REQUESTS_PER_COMMIT
+            lambda batches: db.commit(store, batches), max_items=_REQUESTS_PER_COMMIT
         )
         scorers = Scorers(
             Sandbox(limits, private=[data_dir]),
@@ -71,7 +75,7 @@ def opened(settings: Settings) -> Iterator[tuple[Services, Caller]]:
             Connections(key, default_judge),
             Cashier(db, settings.lease_seconds),
         )
-        yield Services(settings, db, key, scorers, batcher), admin
+        yield Services(settings, db, key, scorers, batcher, pace), admin
 
 
 @asynccontextmanager

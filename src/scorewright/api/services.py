@@ -1,7 +1,7 @@
 """What routes are given: the server's shared parts, and the caller with a checked role."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Annotated
 
 from fastapi import Depends, Request
@@ -24,7 +24,7 @@ class Services:
     secret_key: SecretKey
     scorers: Scorers
     ingest: Batcher[Batch, list[Rejection]]
-    pace: Pace = field(default_factory=Pace)
+    pace: Pace
 
     def public_url(self, request: Request, path: str) -> str:
         """For a link that leaves this browser."""

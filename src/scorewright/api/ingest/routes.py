@@ -59,7 +59,11 @@ async def ingest_otlp(request: Request, server: Server, caller: Editor) -> Respo
 
 
 async def _store(request: Request, server: Services, read: Callable[[bytes], Batch]) -> list[Rejection]:
-    batch = await asyncio.to_thread(read, await bodies.read(request))
+    def read_in_turn(body: bytes) -> Batch:
+        server.pace.let_writer_finish()
+        return read(body)
+
+    batch = await asyncio.to_thread(read_in_turn, await bodies.read(request))
     with server.pace.storing(len(batch.updates)):
         rejections = await server.ingest.submit(batch)
     if rejections:
