@@ -91,6 +91,15 @@ def test_stats_count_a_call_once_whichever_of_its_ancestors_match(ws):
         assert (stats["total_tokens"], stats["total_cost"]) == (10, 0.5), body
 
 
+def test_stats_add_traces_whose_roots_report_no_usage_or_have_not_arrived(ws):
+    root, absent = ws.add_run(), make_run()
+    for parent in (ws.add_run(root), root, absent):
+        ws.add_run(parent, run_type="llm", outputs=USAGE)
+    ws.add_run(run_type="llm", outputs=USAGE)
+    for body, calls in (({}, 4), ({"is_root": True}, 3), ({"is_root": False}, 3), ({"run_type": "chain"}, 2)):
+        assert ws.post("/runs/stats", body)["total_tokens"] == 10 * calls, body
+
+
 def test_a_thread_is_found_by_any_turn_and_summed_whole(ws):
     ws.add_run(extra=with_metadata(thread_id='say "hi"'), error="Boom", start_time=ago(minutes=1))
     ws.add_run(extra=with_metadata(conversation_id='say "hi"'))

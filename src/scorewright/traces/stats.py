@@ -14,6 +14,11 @@ from scorewright.traces.run import Run, Usage
 from scorewright.traces.selection import Selection
 from scorewright.traces.tables import feedback, runs
 
+_IS_ROOT = runs.c.parent_run_id.is_(None)
+# Such a root's total is stored as it is, and needs no working out.
+_IS_PLAIN_ROOT = _IS_ROOT & (runs.c.own_usage.is_(None) | runs.c.child_usage.is_(None))
+_USAGE = sa.func.coalesce(runs.c.own_usage, runs.c.child_usage)
+
 
 def of_query(conn: sa.Connection, query: RunQuery) -> dict[str, Any]:
     conditions = query.conditions(dialect_of(conn))
@@ -57,21 +62,19 @@ def of_roots(roots: Sequence[Run]) -> dict[str, Any]:
 
 
 def _where(conn: sa.Connection, conditions: Sequence[Condition]) -> dict[str, Any]:
-    """One pass gives each series as one JSON array. Fetched as rows, they would take five times as long."""
-    start, is_root = runs.c.start_time, runs.c.parent_run_id.is_(None)
-    own, below = runs.c.own_usage, runs.c.child_usage
-    is_plain_root = is_root & (own.is_(None) | below.is_(None))
+    """One pass gives each series as one JSON array. Fetched as rows, they would take far longer."""
+    start = runs.c.start_time
     series = (runs.c.end_time - start, runs.c.first_token_time - start, runs.c.total_tokens)
     query = sa.select(
         sa.func.count().filter(runs.c.status == "error"),
         *(sa.func.min(start), sa.func.max(start), sa.func.max(runs.c.end_time)),
-        sa.func.count(sa.func.coalesce(own, below)).filter(~is_plain_root),
-        *map(_listed, (*series, sa.case((is_plain_root, sa.func.coalesce(own, below))))),
+        sa.func.count(_USAGE).filter(~_IS_PLAIN_ROOT),
+        *map(_listed, (*series, sa.case((_IS_PLAIN_ROOT, _USAGE)))),
     )
     errors, first_start, last_start, last_end, others, *lists = conn.execute(query.where(*conditions)).one()
-    latencies, first_tokens, tokens, used = (jsontext.restore(f"[{each or ''}]") for each in lists)
+    latencies, first_tokens, tokens, used = map(_restored, lists)
     if others:
-        used += map(usage.total, _topmost(conn, conditions, ~is_plain_root))
+        used += map(usage.total, _topmost(conn, conditions))
     return _shown(errors, first_start, last_start, last_end, latencies, first_tokens, tokens, usage.add(used))
 
 
@@ -79,14 +82,20 @@ def _listed(values: sa.ColumnElement[Any]) -> sa.ColumnElement[str]:
     return sa.func.aggregate_strings(sa.cast(values, sa.Text), ",")
 
 
-def _topmost(conn: sa.Connection, conditions: Sequence[Condition], is_wanted: Condition) -> Iterator[Run]:
-    """The runs with usage that have no ancestor in the set, since an ancestor's usage includes theirs."""
-    is_parent = runs.c.child_usage.is_not(None)
-    roots = sa.select(runs.c.trace_id).where(*conditions, runs.c.parent_run_id.is_(None), is_parent).subquery()
-    under_root = (roots.c.trace_id == runs.c.trace_id) & runs.c.parent_run_id.is_not(None)
+def _restored(listed: str | None) -> Any:
+    return jsontext.restore(f"[{listed or ''}]")
+
+
+def _topmost(conn: sa.Connection, conditions: Sequence[Condition]) -> Iterator[Run]:
+    """The other runs with usage that have no ancestor in the set, since an ancestor's usage includes theirs."""
+    # Grouping needs no join, which PostgreSQL would plan badly for a project that is newer than its statistics.
+    is_covered = sa.func.count().filter(_IS_PLAIN_ROOT & runs.c.child_usage.is_not(None)) > 0
+    of_others = sa.case((~_IS_PLAIN_ROOT, runs.c.seq))
+    listed = sa.case((is_covered, _listed(sa.case((_IS_ROOT, of_others)))), else_=_listed(of_others))
+    by_trace = sa.select(listed.label("seqs")).where(*conditions, _USAGE.is_not(None)).group_by(runs.c.trace_id)
+    seqs = _restored(conn.scalar(sa.select(_listed(by_trace.subquery().c.seqs))))
     columns = (runs.c[name] for name in ("id", "parent_run_id", "dotted_order", "run_type", "own_usage", "child_usage"))
-    query = sa.select(*columns).outerjoin(roots, under_root)
-    query = query.where(*conditions, is_wanted, is_parent | runs.c.own_usage.is_not(None), roots.c.trace_id.is_(None))
+    query = sa.select(*columns).where(dialect_of(conn).among(runs.c.seq, seqs))
     found = [
         Run(0, run_id, "", parent_run_id=parent, dotted_order=order, run_type=kind, own_usage=own, child_usage=below)
         for run_id, parent, order, kind, own, below in conn.execute(query).all()
