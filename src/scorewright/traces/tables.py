@@ -20,7 +20,8 @@ projects = sa.Table(
     sa.UniqueConstraint("workspace_id", "name"),
 )
 
-_IS_TURN = "parent_run_id IS NULL AND thread_id IS NOT NULL"
+_IS_ROOT = "parent_run_id IS NULL"
+_IS_TURN = f"{_IS_ROOT} AND thread_id IS NOT NULL"
 
 # `Run` says what these columns mean. Nothing here is large, so lists and filters read few pages.
 runs = sa.Table(
@@ -61,8 +62,9 @@ runs = sa.Table(
     partial_index("ix_runs_thread", "project_id", "thread_id", "start_time", where="thread_id IS NOT NULL"),
     partial_index("ix_runs_example", "reference_example_id", where="reference_example_id IS NOT NULL"),
     partial_index("ix_runs_result", "project_id", "reference_example_id", where="reference_example_id IS NOT NULL"),
-    partial_index("ix_runs_root", "project_id", "start_time", where="parent_run_id IS NULL", share=0.4),
-    partial_index("ix_runs_turn", "project_id", "start_time", where=_IS_TURN, share=0.1),
+    # While its statistics lag, PostgreSQL would walk one of these two for each thread that it looks up.
+    partial_index("ix_runs_root", "project_id", "start_time", where=_IS_ROOT, share=0.4).ddl_if(dialect="sqlite"),
+    partial_index("ix_runs_turn", "project_id", "start_time", where=_IS_TURN, share=0.1).ddl_if(dialect="sqlite"),
     partial_index("ix_runs_failed", "project_id", "start_time", where="status = 'error'", share=0.02),
     partial_index("ix_runs_unplaced", "parent_run_id", where="dotted_order IS NULL"),
 )

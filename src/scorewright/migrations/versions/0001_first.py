@@ -614,20 +614,10 @@ def upgrade() -> None:
         postgresql_where=sa.text("status = 'error'"),
     )
     op.create_index("ix_runs_project_id_start_time", "runs", ["project_id", "start_time"])
-    op.create_index(
-        "ix_runs_root",
-        "runs",
-        ["project_id", "start_time"],
-        sqlite_where=sa.text("parent_run_id IS NULL"),
-        postgresql_where=sa.text("parent_run_id IS NULL"),
-    )
-    op.create_index(
-        "ix_runs_turn",
-        "runs",
-        ["project_id", "start_time"],
-        sqlite_where=sa.text("parent_run_id IS NULL AND thread_id IS NOT NULL"),
-        postgresql_where=sa.text("parent_run_id IS NULL AND thread_id IS NOT NULL"),
-    )
+    if op.get_bind().dialect.name == "sqlite":
+        is_root = "parent_run_id IS NULL"
+        for name, where in (("ix_runs_root", is_root), ("ix_runs_turn", f"{is_root} AND thread_id IS NOT NULL")):
+            op.create_index(name, "runs", ["project_id", "start_time"], sqlite_where=sa.text(where))
     op.create_index(
         "ix_runs_result",
         "runs",
