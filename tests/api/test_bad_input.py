@@ -116,16 +116,17 @@ def test_a_body_that_is_not_in_its_encoding_is_named(ws, encoding):
 def test_overload_is_answered_with_retry_after_and_passes(small):
     large = {"post": [make_run(inputs={"text": "x" * 600_000})]}
     host, port = small.url.removeprefix("http://").split(":")
-    with socket.create_connection((host, int(port))) as slow:
-        head = f"POST /runs/batch HTTP/1.1\r\nHost: {host}\r\nx-api-key: {small.key}\r\nContent-Length: 2000000\r\n\r\n"
-        slow.sendall(head.encode() + b" " * 900_000)
+    head = f"POST /runs/batch HTTP/1.1\r\nHost: {host}\r\nx-api-key: {small.key}\r\nContent-Length: 2000000\r\n\r\n"
 
-        def refusal():
+    def refusal():
+        # If the whole request overtakes the slow one, it is the slow one that is refused.
+        with socket.create_connection((host, int(port))) as slow:
+            slow.sendall(head.encode() + b" " * 900_000)
+            assert small.project("still-served")
             reply = small.http.post("/runs/batch", json=large)
-            return reply if reply.status_code == 503 else None
+        return reply if reply.status_code == 503 else None
 
-        assert wait_until(refusal).headers["Retry-After"] == "1"
-        assert small.project("still-served")
+    assert wait_until(refusal).headers["Retry-After"] == "1"
     wait_until(lambda: small.http.post("/runs/batch", json=large).status_code == 202)
 
 

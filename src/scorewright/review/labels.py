@@ -19,9 +19,9 @@ from scorewright.review.questions import Question
 from scorewright.review.queues import Queue
 from scorewright.traces import feedback, feedback_configs, queries, retention, tables
 from scorewright.traces.feedback import NewFeedback
+from scorewright.traces.scales import REVIEW_SUFFIX
 from scorewright.workspaces.access import Caller
 
-SUFFIX = ".review"
 NOTE_KEY = "note"
 
 Label = bool | float | str
@@ -95,7 +95,7 @@ def _give_feedback(conn: sa.Connection, caller: Caller, item: Item, read: list[N
     run = queries.get(conn, caller.workspace_id, item.run_id)
     source = jsontext.store({"metadata": {"annotation_queue_id": item.queue_id}, "user_id": caller.user_id})
     for new in read:
-        new.id, new.key = _feedback_id(item, new.key), new.key + SUFFIX
+        new.id, new.key = _feedback_id(item, new.key), new.key + REVIEW_SUFFIX
         new.comment, new.source_type, new.source = note, "app", source
         new.thread_id = item.thread_id if item.is_thread else None
     feedback.save(conn, caller.workspace_id, [(new, run) for new in read])

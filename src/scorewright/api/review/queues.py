@@ -9,15 +9,16 @@ from pydantic import ConfigDict, Field, StringConstraints
 from scorewright import clock
 from scorewright.api.services import Db, Editor, Viewer
 from scorewright.api.wire import Body, Id, Ids, Limit, Offset, Reply, Unsupported, router
-from scorewright.review import adding, items, labels, queues
+from scorewright.review import adding, items, queues
 from scorewright.review.queues import Queue
 from scorewright.scorers.contract import MAX_KEY_LENGTH
 from scorewright.traces import queries
+from scorewright.traces.scales import REVIEW_SUFFIX
 
 routes = router("Review", "/annotation-queues")
 
 Name = Annotated[str, StringConstraints(min_length=1, max_length=512)]
-Key = Annotated[str, StringConstraints(min_length=1, max_length=MAX_KEY_LENGTH - len(labels.SUFFIX))]
+Key = Annotated[str, StringConstraints(min_length=1, max_length=MAX_KEY_LENGTH - len(REVIEW_SUFFIX))]
 Prose = Annotated[str, StringConstraints(max_length=100_000)]
 
 

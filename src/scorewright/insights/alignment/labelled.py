@@ -10,9 +10,10 @@ from typing import Any
 import sqlalchemy as sa
 
 from scorewright.db import dialect_of
-from scorewright.review import labels, queues
+from scorewright.review import queues
 from scorewright.review.tables import items
 from scorewright.traces import projects
+from scorewright.traces.scales import REVIEW_SUFFIX
 from scorewright.traces.tables import feedback, runs
 from scorewright.traces.tables import projects as project_table
 
@@ -38,7 +39,7 @@ def find(
     as_feedback = sa.select(
         given.run_seq, given.thread_id.is_not(None), given.score, given.label, given.comment, given.modified_at
     ).where(
-        *(dialect.among(given.project_id, place_ids), given.key == key + labels.SUFFIX, ~given.is_error),
+        *(dialect.among(given.project_id, place_ids), given.key == key + REVIEW_SUFFIX, ~given.is_error),
         *(given.run_seq.is_not(None), given.rule_id.is_(None), given.score.is_not(None) | given.label.is_not(None)),
     )
     found = [Label(*row) for row in conn.execute(as_feedback).all()]

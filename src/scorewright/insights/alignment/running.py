@@ -20,12 +20,12 @@ from scorewright.insights import verdicts
 from scorewright.insights.alignment import comparison, labelled
 from scorewright.insights.alignment.comparison import Answer
 from scorewright.insights.alignment.labelled import Label
-from scorewright.review import labels
 from scorewright.rules import store as rules
 from scorewright.scorers.contract import Scored, Skipped, Subject
 from scorewright.spend.ledger import Account
 from scorewright.traces import queries
 from scorewright.traces.run import Run
+from scorewright.traces.scales import REVIEW_SUFFIX
 
 
 @dataclass(frozen=True)
@@ -130,11 +130,11 @@ def _subject(conn: sa.Connection, plan: Plan, definition: Definition, run: Run, 
 
 def _without_labels(subject: Subject) -> Subject:
     """A draft that reads the run's feedback must not find the answer there."""
-    if labels.SUFFIX.encode() not in subject.document:
+    if REVIEW_SUFFIX.encode() not in subject.document:
         return subject
     document = jsontext.loads(subject.document)
     for run in (document["run"], *document.get("thread", {}).get("runs", ())):
-        run["feedback"] = [each for each in run["feedback"] if not each["key"].endswith(labels.SUFFIX)]
-        for key in [key for key in run.get("feedback_stats") or () if key.endswith(labels.SUFFIX)]:
+        run["feedback"] = [each for each in run["feedback"] if not each["key"].endswith(REVIEW_SUFFIX)]
+        for key in [key for key in run.get("feedback_stats") or () if key.endswith(REVIEW_SUFFIX)]:
             del run["feedback_stats"][key]
     return replace(subject, document=jsontext.dumps(document))
