@@ -9,7 +9,7 @@ demo: .venv/.demo
 	$(BIN)/python examples/demo
 
 test: lint assets $(OLD_SDK) tests/sdk/node_modules
-	$(BIN)/pytest --quiet --numprocesses 2
+	$(BIN)/pytest --quiet --numprocesses 3 --dist worksteal
 
 # Installing builds the assets too. Without Node on the PATH, that build stands.
 assets: .venv/.dev

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from scorewright import clock
+from scorewright.rules.tables import rules
 from scorewright.settings import Settings
 from scorewright.workspaces import access
 from scorewright.workspaces import store as workspaces
@@ -82,6 +83,9 @@ def ws(server, join):
     workspace = join(server)
     with workspace.http:
         yield workspace
+    # The engine reads every enabled rule again when one changes, so those of past tests would slow the rest.
+    paused = rules.update().where(rules.c.workspace_id == workspace.caller.workspace_id).values(is_enabled=False)
+    server.db.commit(lambda conn: conn.execute(paused))
 
 
 @pytest.fixture

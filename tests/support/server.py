@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 from contextlib import contextmanager
+from functools import cache
 
 import httpx
 import sqlalchemy as sa
@@ -28,6 +29,12 @@ def wait_until(condition, seconds=60):
 
 
 def is_idle(conn, workspace_id):
+    return not conn.scalar(_has_work(), {"workspace_id": workspace_id})
+
+
+@cache
+def _has_work():
+    workspace_id = sa.bindparam("workspace_id")
     active = sa.select(rules.c.id).where(rules.c.is_enabled, rules.c.workspace_id == workspace_id)
     soon_idle = sa.select(projects.c.id).where(
         projects.c.workspace_id == workspace_id, projects.c.thread_idle_seconds < 5
@@ -40,7 +47,7 @@ def is_idle(conn, workspace_id):
         | sa.exists().where(jobs.c.rule_id.in_(active), jobs.c.due_at.is_not(None))
         | sa.exists().where(backfills.c.rule_id.in_(active), backfills.c.ended_at.is_(None))
     )
-    return not conn.scalar(sa.select(work))
+    return sa.select(work)
 
 
 class Server:
