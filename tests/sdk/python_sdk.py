@@ -109,6 +109,8 @@ def test_this_is_the_version_asked_for():
 
 def test_a_nested_trace_goes_by_zstd_and_reads_back_as_a_tree(project):
     client = Client()
+    # The SDK starts to compress once a background thread has read /info.
+    eventually(lambda: client.compressed_traces is not None)
     sent = requests_of(client)
     run_id = ask(client, metadata={"plan": "pro"})
     assert {each.headers.get("Content-Encoding") for each in sent if each.url.endswith("/multipart")} == {"zstd"}
