@@ -267,3 +267,11 @@ def test_a_flood_of_runs_that_never_ends_does_not_stop_scoring(ws):
     ws.rule(LENGTH)
     with ws.server.services.pace.storing(10_000):
         assert ws.scores(ws.add_run(outputs={"answer": "four"})) == {"length": 4}
+
+
+def test_code_that_never_names_a_runs_scores_is_still_given_them(ws):
+    ws.rule("def perform_eval(run):\n    return {'fields': ' '.join(run)}")
+    run = ws.add_run()
+    ws.settle()
+    [record] = ws.feedback(run)
+    assert "feedback" in record["value"].split()

@@ -56,11 +56,6 @@ def needs(definition: Definition) -> frozenset[Need]:
     return frozenset(need for need, is_wanted in wanted.items() if is_wanted)
 
 
-def may_read_feedback(definition: Definition) -> bool:
-    """If each of a run's evaluators were handed the scores of all the others, the work would grow with their square."""
-    return not isinstance(definition, CodeDefinition) or "feedback" in definition.code
-
-
 def thread_views(definition: Definition) -> frozenset[str]:
     """The views of a thread that it reads, when it is given one."""
     if isinstance(definition, TunedDefinition):

@@ -16,12 +16,7 @@ from scorewright.traces.selection import Selection
 
 def include_for(definition: Definition, *, stats: bool) -> Include:
     needs = definitions.needs(definition)
-    return Include(
-        feedback=stats or definitions.may_read_feedback(definition),
-        stats=stats,
-        children="children" in needs,
-        attachments="attachments" in needs,
-    )
+    return Include(feedback=True, stats=stats, children="children" in needs, attachments="attachments" in needs)
 
 
 @dataclass(frozen=True, kw_only=True)
