@@ -34,6 +34,7 @@ from scorewright.api.reads import threads, v1, v2
 from scorewright.api.rules import backfills, deliveries, estimates, logs
 from scorewright.api.rules import routes as rules
 from scorewright.api.services import Services
+from scorewright.api.wire import NO_TELEMETRY
 from scorewright.api.workspace import account, connections, prices, secrets, settings
 
 # Fixed paths come first, or /runs/rules would be taken for a run and /spend for an evaluator.
@@ -84,7 +85,7 @@ def create(services: Services, lifespan: Callable[[FastAPI], AbstractAsyncContex
         docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
-        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+        telemetry=NO_TELEMETRY,
     )
     app.state.services = services
     for part in _PARTS:

@@ -81,7 +81,7 @@ class NewToken(Body):
 
     def to_token(self, workspace_id: str) -> Token:
         minutes = (self.expires_in.days * 24 + self.expires_in.hours) * 60 + self.expires_in.minutes
-        expires_at = clock.now() + minutes * 60 * clock.SECOND if self.expires_at is None else self.expires_at
+        expires_at = clock.now() + minutes * clock.MINUTE if self.expires_at is None else self.expires_at
         config = self.feedback_config.stored() if self.feedback_config else None
         return Token(self.id, workspace_id, self.run_id, self.feedback_key, config, expires_at)
 

@@ -11,7 +11,7 @@ from prometheus_client.core import GaugeMetricFamily
 
 from scorewright.api import failures
 from scorewright.api.services import Db, Services, Viewer
-from scorewright.api.wire import Reply, router
+from scorewright.api.wire import NO_TELEMETRY, Reply, router
 from scorewright.engine import metrics
 from scorewright.errors import Unavailable
 
@@ -45,9 +45,7 @@ def workspace_metrics(db: Db, caller: Viewer) -> Response:
 
 def monitor(services: Services) -> FastAPI:
     """It asks for no key, and shows every workspace and the process itself."""
-    app = FastAPI(
-        openapi_url=None, telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False}
-    )
+    app = FastAPI(openapi_url=None, telemetry=NO_TELEMETRY)
     app.state.services = services
     app.get("/health")(health)
     app.get("/ready")(ready)

@@ -11,6 +11,9 @@ from scorewright import clock, ids, jsontext
 from scorewright.api import bodies
 from scorewright.errors import Invalid
 
+NO_TELEMETRY: Any = {"tracing": False, "metrics": False, "logs": False, "auto_configure": False}
+"""For every FastAPI application, which would otherwise follow the environment's OpenTelemetry settings."""
+
 Value = TypeVar("Value")
 
 _MAX_OFFSET = 2**31

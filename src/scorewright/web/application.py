@@ -10,6 +10,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from scorewright.api import cookies, gate
 from scorewright.api.services import Services
+from scorewright.api.wire import NO_TELEMETRY
 from scorewright.web import (
     alerts,
     assets,
@@ -43,9 +44,7 @@ _HEADERS = {
 
 def install(api: FastAPI, services: Services) -> None:
     """Put the pages in front of the API."""
-    pages = FastAPI(
-        openapi_url=None, telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False}
-    )
+    pages = FastAPI(openapi_url=None, telemetry=NO_TELEMETRY)
     pages.state.services = services
     pages.mount("/static", assets.Files())
     for part in _PARTS:

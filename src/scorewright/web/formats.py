@@ -10,7 +10,7 @@ from urllib.parse import quote
 from scorewright import clock, jsontext
 from scorewright.workspaces.prices import NANO_PER_USD
 
-_SPANS = (("y", 365 * clock.DAY), ("mo", 30 * clock.DAY), ("d", clock.DAY), ("h", clock.HOUR), ("m", 60 * clock.SECOND))
+_SPANS = (("y", 365 * clock.DAY), ("mo", 30 * clock.DAY), ("d", clock.DAY), ("h", clock.HOUR), ("m", clock.MINUTE))
 
 
 def _or_dash(show: Callable[..., str]) -> Callable[..., str]:

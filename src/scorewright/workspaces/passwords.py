@@ -106,7 +106,7 @@ def _replace(conn: sa.Connection, sign_in: SignIn, credentials: Credentials) -> 
 def _count_attempt(conn: sa.Connection, login_hash: str, address: str) -> None:
     dialect_of(conn).lock(conn, "passwords")
     now, attempts = clock.now(), password_attempts.c
-    conn.execute(password_attempts.delete().where(attempts.made_at < now - _WINDOW_MINUTES * 60 * clock.SECOND))
+    conn.execute(password_attempts.delete().where(attempts.made_at < now - _WINDOW_MINUTES * clock.MINUTE))
     for condition, limit in (
         (attempts.login_hash == login_hash, MAX_ATTEMPTS_PER_LOGIN),
         (attempts.address == address, _MAX_ATTEMPTS_PER_ADDRESS),

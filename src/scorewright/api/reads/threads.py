@@ -25,7 +25,7 @@ from scorewright.traces.selection import Selection
 routes = router("Threads")
 
 _MAX_PAGE = 100
-_UNITS = {"SECOND": clock.SECOND, "MINUTE": 60 * clock.SECOND, "HOUR": clock.HOUR, "DAY": clock.DAY}
+_UNITS = {"SECOND": clock.SECOND, "MINUTE": clock.MINUTE, "HOUR": clock.HOUR, "DAY": clock.DAY}
 _USAGE_FIELDS = (*usage.TOKEN_FIELDS, *usage.COST_FIELDS, *usage.DETAIL_FIELDS)
 _QUANTILES = ("latency_p50", "latency_p99", "first_token_p50", "first_token_p99")
 

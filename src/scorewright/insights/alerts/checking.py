@@ -10,14 +10,14 @@ from scorewright.db import Database
 from scorewright.errors import NotFound
 from scorewright.insights.alerts import notices, readings
 from scorewright.insights.alerts.alert import Alert, Incident
-from scorewright.insights.alerts.readings import MINUTE, Reading
+from scorewright.insights.alerts.readings import Reading
 from scorewright.insights.alerts.tables import alerts
 
 INTERVAL_SECONDS = 15
 
 # A long window over a busy project is slow to read, and is read that much less often.
 _REST_PER_SECOND_OF_WORK = 50
-_FLAPPING_STARTS, _FLAPPING_PERIOD, _CALM = 2, 60 * MINUTE, 15 * MINUTE
+_FLAPPING_STARTS, _FLAPPING_PERIOD, _CALM = 2, 60 * clock.MINUTE, 15 * clock.MINUTE
 _GONE = Reading(False, "What it was about has been paused, removed or changed, and is no longer watched.")
 
 
@@ -30,7 +30,7 @@ def step(db: Database) -> bool:
         return False
     # Taking it first keeps other processes from the same work, and one that cannot be read from blocking the rest.
     taken = alerts.update().where(alerts.c.id == row["id"], alerts.c.due_at == row["due_at"])
-    if db.commit(lambda conn: conn.execute(taken.values(due_at=clock.now() + MINUTE)).rowcount):
+    if db.commit(lambda conn: conn.execute(taken.values(due_at=clock.now() + clock.MINUTE)).rowcount):
         check(db, Alert(**row))
     return True
 

@@ -20,9 +20,7 @@ from scorewright.traces import projects
 from scorewright.traces.scales import scales
 from scorewright.traces.tables import feedback, runs
 
-MINUTE = 60 * clock.SECOND
-
-_STUCK_ATTEMPTS, _STUCK_FOR = 3, 5 * MINUTE
+_STUCK_ATTEMPTS, _STUCK_FOR = 3, 5 * clock.MINUTE
 
 
 @dataclass(frozen=True)
@@ -44,7 +42,7 @@ def take(conn: sa.Connection, alert: Alert) -> dict[str, Reading]:
         titles = {rule.id: f"The rule “{rule.name}” on {places.get(rule.resource_id)}" for rule in watched}
         return dict((_spend if alert.kind == "spend" else _jobs)(conn, alert, watched, titles))
     project = projects.get(conn, alert.workspace_id, alert.project_id or "")
-    recent = (runs.c.project_id == project.id, runs.c.start_time >= clock.now() - alert.window_minutes * MINUTE)
+    recent = (runs.c.project_id == project.id, runs.c.start_time >= clock.now() - alert.window_minutes * clock.MINUTE)
     where = f"in {project.name} over the last {window_in_words(alert.window_minutes)}"
     return {project.id: (_errors if alert.kind == "error_rate" else _scores)(conn, alert, recent, where)}
 

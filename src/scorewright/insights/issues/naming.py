@@ -25,7 +25,7 @@ from scorewright.workspaces.connections import Connections
 
 MAX_PER_SCAN = 10
 
-_LEASE = 10 * 60 * clock.SECOND
+_LEASE = 10 * clock.MINUTE
 _SHOWN_CHARACTERS = 700
 _NAME_CHARACTERS, _EXPLANATION_CHARACTERS = 140, 2000
 _PROMPT = """\

@@ -16,7 +16,7 @@ from scorewright.traces.tables import projects as project_rows
 from scorewright.workspaces import audit_log
 from scorewright.workspaces.prices import NANO_PER_USD
 
-INTERVAL = 10 * 60 * clock.SECOND
+INTERVAL = 10 * clock.MINUTE
 
 
 @dataclass(frozen=True, kw_only=True)
